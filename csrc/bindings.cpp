@@ -1,0 +1,226 @@
+// Tensors to views, and views to the kernels of their device and dtype. Python allocates everything.
+#include <sys/mman.h>
+
+#include "cpu/instruction_sets.h"
+#include "cpu/similarity.h"
+#include "cpu/threads.h"
+#include "tensor.h"
+
+namespace py = pybind11;
+
+namespace fastfair {
+namespace {
+
+const Backend& backend_for(const Tensor& tensor) {
+  if (tensor.device == Tensor::kCpu) return cpu_backend();
+  throw std::invalid_argument("this build of fastfair has no kernels for the tensor's device");
+}
+
+// Calls body(a zero of the lead's dtype, its kernels, views, queue).
+template <class Body>
+void dispatch(const Tensor& lead, uintptr_t stream, const Body& body) {
+  const Backend& backend = backend_for(lead);
+  const Queue queue{lead.device_index, reinterpret_cast<void*>(stream)};
+  if (lead.bits == 64) return body(0.0, backend.float64, Views(lead), queue);
+  body(0.0f, backend.float32, Views(lead), queue);
+}
+
+int64_t padded_width(const Tensor& tensor, int dimension) {
+  const int64_t width = tensor.size(dimension);
+  if (width == 1 || width == 4 || (width > 0 && width % 8 == 0)) return width;
+  throw std::invalid_argument("the width must be 1, 4 or a multiple of 8");
+}
+
+template <class T>
+Summary<T> summary_view(const Views& views, const Tensor& tensor, int64_t columns, int64_t width) {
+  T* data = views.get<T>(tensor, columns * (2 * width + 2), "summary");
+  // At width 1 a column's four figures are one load. Wider vectors must stay aligned.
+  if (width == 1) return {data, data + 2, 4, 4};
+  return {data, data + columns * 2 * width, 2 * width, 2};
+}
+
+template <class T>
+NodeUnfairness<T> unfairness_view(const Views& views, const Tensor& z, const CsrTensors& matrix,
+                                  const CsrTensors& transpose, bool factored, const Tensor& pull,
+                                  const Tensor& summary) {
+  const int64_t nodes = z.size(0), width = padded_width(z, 1), columns = factored ? row_count(transpose) : nodes;
+  return {views.csr<T>(matrix, nodes),
+          views.csr<T>(transpose, columns),
+          factored,
+          width,
+          views.get<T>(z, nodes * width, "z"),
+          nullptr,
+          views.get<T>(pull, nodes * width, "pull"),
+          summary_view<T>(views, summary, factored ? columns : 0, width)};
+}
+
+void node_unfairness(uintptr_t stream, Tensor z, CsrTensors matrix, CsrTensors transpose, bool factored,
+                     Tensor unfairness, Tensor pull, Tensor summary) {
+  dispatch(z, stream, [&](auto zero, const auto& kernels, const Views& views, Queue queue) {
+    using T = decltype(zero);
+    auto problem = unfairness_view<T>(views, z, matrix, transpose, factored, pull, summary);
+    problem.unfairness = views.get<T>(unfairness, z.size(0), "unfairness");
+    kernels.node_unfairness(problem, queue);
+  });
+}
+
+void node_unfairness_backward(uintptr_t stream, Tensor z, CsrTensors matrix, CsrTensors transpose, bool factored,
+                              Tensor grad, Tensor pull, Tensor summary, Tensor scratch, Tensor grad_z) {
+  dispatch(z, stream, [&](auto zero, const auto& kernels, const Views& views, Queue queue) {
+    using T = decltype(zero);
+    const auto forward = unfairness_view<T>(views, z, matrix, transpose, factored, pull, summary);
+    kernels.node_unfairness_backward({forward, views.get<T>(grad, z.size(0), "grad"),
+                                      summary_view<T>(views, scratch, factored ? forward.transpose.rows : 0, forward.width),
+                                      views.get<T>(grad_z, z.count(), "grad_z")},
+                                     queue);
+  });
+}
+
+template <bool Backward>
+void pair_unfairness(uintptr_t stream, Tensor z, Tensor edge_index, Tensor weight, Tensor out) {
+  dispatch(z, stream, [&](auto zero, const auto& kernels, const Views& views, Queue queue) {
+    using T = decltype(zero);
+    const int64_t pairs = weight.count(), width = padded_width(z, 1);
+    const int64_t* nodes = views.get<int64_t>(edge_index, 2 * pairs, "edge_index");
+    const auto kernel = Backward ? kernels.pair_unfairness_backward : kernels.pair_unfairness;
+    kernel({nodes, nodes + pairs, views.get<T>(weight, pairs, "weight"), pairs, width,
+            views.get<T>(z, z.size(0) * width, "z"), views.get<T>(out, Backward ? z.count() : pairs, "out")},
+           queue);
+  });
+}
+
+void group_sum(uintptr_t stream, Tensor values, OptionalTensor group, Tensor partial, Tensor sums) {
+  dispatch(values, stream, [&](auto zero, const auto& kernels, const Views& views, Queue queue) {
+    using T = decltype(zero);
+    const int64_t nodes = values.count(), slots = sums.count(), parts = partial.size(0);
+    if (parts == 0 || slots == 0) throw std::invalid_argument("partial is empty");
+    kernels.group_sum({views.get<T>(values, nodes, "values"), views.get<int64_t>(group, nodes, "group"), nodes, slots,
+                       parts, views.get<double>(partial, parts * slots, "partial"), views.get<T>(sums, slots, "sums")},
+                      queue);
+  });
+}
+
+// value, score_dst, score_src, out, tilt, softmax
+using AttentionTensors = std::array<Tensor, 6>;
+
+template <class T>
+Attention<T> attention_view(const Views& views, const AttentionTensors& tensors, const CsrTensors& matrix,
+                            double negative_slope, double dropout, const OptionalTensor& seed) {
+  const auto& [value, score_dst, score_src, out, tilt, softmax] = tensors;
+  const int64_t nodes = value.size(0), heads = value.size(1), width = padded_width(value, 2), slots = nodes * heads;
+  if (!(dropout >= 0 && dropout < 1)) throw std::invalid_argument("dropout must be in [0, 1)");
+  return {views.csr<T>(matrix, nodes),
+          heads,
+          width,
+          views.get<T>(value, slots * width, "value"),
+          views.get<T>(score_dst, slots, "score_dst"),
+          views.get<T>(score_src, slots, "score_src"),
+          T(negative_slope),
+          {views.get<int64_t>(seed, 1, "seed"), uint32_t(dropout * 0x1p32), 1 / (1 - dropout)},
+          views.get<T>(out, slots * width, "out"),
+          views.get<T>(tilt, slots * width, "tilt"),
+          views.get<T>(softmax, slots * 2, "softmax")};
+}
+
+void similarity_attention(uintptr_t stream, AttentionTensors tensors, CsrTensors matrix, double negative_slope,
+                          double dropout, OptionalTensor seed) {
+  dispatch(tensors[0], stream, [&](auto zero, const auto& kernels, const Views& views, Queue queue) {
+    kernels.similarity_attention(attention_view<decltype(zero)>(views, tensors, matrix, negative_slope, dropout, seed), queue);
+  });
+}
+
+void similarity_attention_backward(uintptr_t stream, AttentionTensors tensors, CsrTensors transpose,
+                                   double negative_slope, double dropout, OptionalTensor seed, Tensor grad,
+                                   Tensor records, Tensor grad_value, Tensor grad_dst, Tensor grad_src) {
+  dispatch(tensors[0], stream, [&](auto zero, const auto& kernels, const Views& views, Queue queue) {
+    using T = decltype(zero);
+    const auto forward = attention_view<T>(views, tensors, transpose, negative_slope, dropout, seed);
+    const int64_t slots = forward.matrix.rows * forward.heads, values = slots * forward.width;
+    kernels.similarity_attention_backward(
+        {forward, views.get<T>(grad, values, "grad"), views.get<T>(records, slots * 4, "records"),
+         views.get<T>(grad_value, values, "grad_value"), views.get<T>(grad_dst, slots, "grad_dst"),
+         views.get<T>(grad_src, slots, "grad_src")},
+        queue);
+  });
+}
+
+void product(uintptr_t stream, Tensor x, CsrTensors matrix, Tensor out) {
+  dispatch(x, stream, [&](auto zero, const auto& kernels, const Views& views, Queue queue) {
+    using T = decltype(zero);
+    const int64_t rows = row_count(matrix), width = padded_width(x, 1);
+    kernels.product({views.csr<T>(matrix, rows), width, views.get<T>(x, x.size(0) * width, "x"),
+                     views.get<T>(out, rows * width, "out")},
+                    queue);
+  });
+}
+
+Overlap overlap_view(const Tensor& rows, const CsrTensors& matrix, const CsrTensors& transpose, int64_t workers) {
+  if (rows.device != Tensor::kCpu || workers < 1) throw std::invalid_argument("S is built on the CPU");
+  const Views views(rows);
+  return {views.csr<double>(matrix, row_count(matrix)), views.csr<double>(transpose, row_count(transpose)),
+          views.get<int64_t>(rows, rows.count(), "rows"), rows.count(), workers};
+}
+
+void hubs(uintptr_t, Tensor rows, CsrTensors matrix, CsrTensors transpose, Tensor out) {
+  find_hubs(overlap_view(rows, matrix, transpose, INT64_MAX), Views(rows).get<int64_t>(out, row_count(matrix), "hubs"));
+}
+
+void count_similar(uintptr_t, Tensor rows, CsrTensors matrix, CsrTensors transpose, Tensor hubs, Tensor marks,
+                   Tensor counts) {
+  const Views views(rows);
+  const int64_t nodes = row_count(matrix), workers = marks.size(0);
+  count_overlaps(overlap_view(rows, matrix, transpose, workers), views.get<int64_t>(hubs, nodes, "hubs"),
+                 views.get<int32_t>(marks, workers * nodes * 2, "marks"), views.get<int64_t>(counts, nodes, "counts"));
+}
+
+void fill_similar(uintptr_t, Tensor rows, CsrTensors matrix, CsrTensors transpose, OptionalTensor row_sums,
+                  Tensor offsets, Tensor columns, Tensor weights, Tensor sums, Tensor bits, Tensor ranking) {
+  dispatch(weights, 0, [&](auto zero, const auto&, const Views& views, Queue) {
+    using T = decltype(zero);
+    const int64_t nodes = row_count(matrix), workers = sums.size(0), entries = columns.count();
+    fill_overlaps<T>(overlap_view(rows, matrix, transpose, workers),
+                     {views.get<double>(row_sums, nodes, "row_sums"), views.get<int64_t>(offsets, rows.count() + 1, "offsets"),
+                      views.get<int32_t>(columns, entries, "columns"), views.get<T>(weights, entries, "weights"),
+                      views.get<double>(sums, workers * nodes, "sums"),
+                      views.get<uint64_t>(bits, workers * overlap_words(nodes), "bits"),
+                      views.get<uint64_t>(ranking, workers * nodes, "ranking")});
+  });
+}
+
+// Faulting in a large S by 4 kB pages takes longer than computing it.
+void prefer_huge_pages(uintptr_t, [[maybe_unused]] Tensor tensor) {
+#ifdef MADV_HUGEPAGE
+  constexpr uintptr_t kMask = (1 << 21) - 1;
+  const uintptr_t start = reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
+  const uintptr_t begin = (start + kMask) & ~kMask, end = (start + tensor.count() * tensor.bits / 8) & ~kMask;
+  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
+#endif
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_C, module) {
+  module.def("borrow_threads", borrow_threads);
+  module.def("instruction_sets", instruction_sets);
+  module.def("instruction_set", instruction_set);
+  module.def("set_instruction_set", set_instruction_set);
+  module.def("overlap_words", overlap_words);
+
+  const auto kernel = [&](const char* name, auto function) {
+    module.def(name, function, py::call_guard<py::gil_scoped_release>());
+  };
+  kernel("node_unfairness", node_unfairness);
+  kernel("node_unfairness_backward", node_unfairness_backward);
+  kernel("pair_unfairness", pair_unfairness<false>);
+  kernel("pair_unfairness_backward", pair_unfairness<true>);
+  kernel("group_sum", group_sum);
+  kernel("similarity_attention", similarity_attention);
+  kernel("similarity_attention_backward", similarity_attention_backward);
+  kernel("product", product);
+  kernel("find_hubs", hubs);
+  kernel("count_similar", count_similar);
+  kernel("fill_similar", fill_similar);
+  kernel("prefer_huge_pages", prefer_huge_pages);
+}
+
+}  // namespace fastfair

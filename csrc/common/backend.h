@@ -1,0 +1,31 @@
+// The table of kernels that each instruction set, and each kind of device, fills in.
+#pragma once
+
+#include "common/problems.h"
+
+namespace fastfair {
+
+// Where the work is queued. The CPU back ends ignore it.
+struct Queue {
+  int device;
+  void* stream;
+};
+
+template <class T>
+struct Kernels {
+  void (*node_unfairness)(const NodeUnfairness<T>&, Queue);
+  void (*node_unfairness_backward)(const NodeUnfairnessBackward<T>&, Queue);
+  void (*pair_unfairness)(const PairUnfairness<T>&, Queue);
+  void (*pair_unfairness_backward)(const PairUnfairness<T>&, Queue);
+  void (*group_sum)(const GroupSum<T>&, Queue);
+  void (*similarity_attention)(const Attention<T>&, Queue);
+  void (*similarity_attention_backward)(const AttentionBackward<T>&, Queue);
+  void (*product)(const Product<T>&, Queue);
+};
+
+struct Backend {
+  Kernels<float> float32;
+  Kernels<double> float64;
+};
+
+}  // namespace fastfair

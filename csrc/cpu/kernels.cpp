@@ -1,0 +1,25 @@
+// Compiled once for each instruction set. Use nothing inline from the standard library here: the
+// linker could keep this file's copy of it for callers on a processor that cannot run it.
+#include "cpu/group_sum.h"
+#include "cpu/node_unfairness.h"
+#include "cpu/pair_unfairness.h"
+#include "cpu/product.h"
+#include "cpu/similarity_attention.h"
+
+namespace fastfair::FF_ISA {
+
+template <class T>
+constexpr Kernels<T> kKernels = {
+    node_unfairness<T>,
+    node_unfairness_backward<T>,
+    pair_unfairness<T>,
+    pair_unfairness_backward<T>,
+    group_sum<T>,
+    similarity_attention<T>,
+    similarity_attention_backward<T>,
+    product<T>,
+};
+
+extern const Backend backend = {kKernels<float>, kKernels<double>};
+
+}  // namespace fastfair::FF_ISA

@@ -1,0 +1,196 @@
+// Vectors of any power-of-two length, on the compiler's vector extensions.
+// FF_ISA names the namespace of this build, and FF_VECTOR_BYTES the size of its registers.
+#pragma once
+
+#include <cstdint>
+
+#include "common/inline.h"
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+#define FF_LAMBDA __attribute__((always_inline))
+#define FF_UNROLL _Pragma("GCC unroll 16")
+
+namespace fastfair::FF_ISA {
+
+template <class T, int N>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(N * sizeof(T))));
+  typedef T unaligned __attribute__((vector_size(N * sizeof(T)), aligned(sizeof(T)), may_alias));
+};
+template <class T, int N>
+using Vector = typename VectorOf<T, N>::type;
+
+template <class T>
+constexpr int kRegisterLanes = FF_VECTOR_BYTES / sizeof(T);
+
+template <class T>
+FF_INLINE T lesser(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+FF_INLINE T greater(T a, T b) {
+  return b > a ? b : a;
+}
+
+template <int N, class T>
+FF_INLINE Vector<T, N> load_vector(const T* from) {
+  return *reinterpret_cast<const typename VectorOf<T, N>::unaligned*>(from);
+}
+
+template <int N, class T>
+FF_INLINE void store_vector(T* to, Vector<T, N> x) {
+  *reinterpret_cast<typename VectorOf<T, N>::unaligned*>(to) = x;
+}
+
+// Combines the lanes pairwise, in a fixed order.
+template <class T, int N, class Combine>
+FF_INLINE T fold(Vector<T, N> x, Combine combine) {
+  if constexpr (N == 2) {
+    return combine(T(x[0]), T(x[1]));
+  } else {
+    const union {
+      Vector<T, N> whole;
+      Vector<T, N / 2> half[2];
+    } split{x};
+    return fold<T, N / 2>(combine(split.half[0], split.half[1]), combine);
+  }
+}
+
+// N values in as many registers as they need. Compilers keep oversized vectors in memory.
+template <class T, int N>
+struct Pack {
+  static constexpr int kLanes = N < kRegisterLanes<T> ? N : kRegisterLanes<T>;
+  static constexpr int kParts = N / kLanes;
+  Vector<T, kLanes> part[kParts];
+
+  static FF_INLINE Pack load(const T* from) {
+    Pack pack;
+    FF_UNROLL for (int i = 0; i < kParts; ++i) pack.part[i] = load_vector<kLanes>(from + i * kLanes);
+    return pack;
+  }
+
+  FF_INLINE void store(T* to) const {
+    FF_UNROLL for (int i = 0; i < kParts; ++i) store_vector<kLanes>(to + i * kLanes, part[i]);
+  }
+
+  FF_INLINE T sum() const {
+    auto total = part[0];
+    FF_UNROLL for (int i = 1; i < kParts; ++i) total += part[i];
+    return fold<T, kLanes>(total, [](auto a, auto b) FF_LAMBDA { return a + b; });
+  }
+
+#define FF_OPERATOR(op)                                                             \
+  friend FF_INLINE Pack operator op(const Pack& a, const Pack& b) {                 \
+    Pack c;                                                                         \
+    FF_UNROLL for (int i = 0; i < kParts; ++i) c.part[i] = a.part[i] op b.part[i]; \
+    return c;                                                                       \
+  }                                                                                 \
+  friend FF_INLINE Pack operator op(T a, const Pack& b) {                           \
+    Pack c;                                                                         \
+    FF_UNROLL for (int i = 0; i < kParts; ++i) c.part[i] = a op b.part[i];         \
+    return c;                                                                       \
+  }
+  FF_OPERATOR(+)
+  FF_OPERATOR(-)
+  FF_OPERATOR(*)
+#undef FF_OPERATOR
+
+  FF_INLINE void operator+=(const Pack& other) { *this = *this + other; }
+};
+
+// One lane for each of several consecutive entries of a row. Most rows are too short to fill 64 bytes.
+template <class T>
+constexpr int kBatch = (FF_VECTOR_BYTES < 32 ? FF_VECTOR_BYTES : 32) / sizeof(T);
+template <class T>
+using Batch = Vector<T, kBatch<T>>;
+
+template <class T>
+FF_INLINE T sum_lanes(Batch<T> x) {
+  return Pack<T, kBatch<T>>{{x}}.sum();
+}
+
+template <class T>
+FF_INLINE T largest_lane(Batch<T> x) {
+  return fold<T, kBatch<T>>(x, [](auto a, auto b) FF_LAMBDA { return greater(a, b); });
+}
+
+// Plain loads: hardware gathers are slower on AMD, and on Intel since the Downfall microcode.
+template <class T>
+FF_INLINE Batch<T> gather(const T* from, const int32_t* index, int64_t stride) {
+  const auto at = [&](int lane) FF_LAMBDA { return from[index[lane] * stride]; };
+  if constexpr (kBatch<T> == 2) return Batch<T>{at(0), at(1)};
+  if constexpr (kBatch<T> == 4) return Batch<T>{at(0), at(1), at(2), at(3)};
+  if constexpr (kBatch<T> == 8) return Batch<T>{at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)};
+}
+
+template <class V>
+struct Record {
+  V field[4];
+};
+
+// Gathers records of four values, giving a batch for each field.
+template <class T>
+FF_INLINE Record<Batch<T>> gather_records(const T* from, const int32_t* index, int64_t stride) {
+#ifdef __AVX2__
+  if constexpr (sizeof(T) == 4) {
+    const auto two = [&](int lane) FF_LAMBDA {
+      const __m256 low = _mm256_castps128_ps256(_mm_loadu_ps(from + index[lane] * stride));
+      return _mm256_insertf128_ps(low, _mm_loadu_ps(from + index[lane + 4] * stride), 1);
+    };
+    const __m256 a = two(0), b = two(1), c = two(2), d = two(3);
+    const __m256 ab01 = _mm256_unpacklo_ps(a, b), ab23 = _mm256_unpackhi_ps(a, b);
+    const __m256 cd01 = _mm256_unpacklo_ps(c, d), cd23 = _mm256_unpackhi_ps(c, d);
+    return {{_mm256_shuffle_ps(ab01, cd01, 0x44), _mm256_shuffle_ps(ab01, cd01, 0xee),
+             _mm256_shuffle_ps(ab23, cd23, 0x44), _mm256_shuffle_ps(ab23, cd23, 0xee)}};
+  }
+#endif
+  return {{gather(from, index, stride), gather(from + 1, index, stride), gather(from + 2, index, stride),
+           gather(from + 3, index, stride)}};
+}
+
+template <class T>
+struct ExpConstants;
+template <>
+struct ExpConstants<float> {
+  using Bits = uint32_t;
+  static constexpr int kMantissa = 23, kBias = 127, kDegree = 6;
+  static constexpr float kNegligible = -64;
+};
+template <>
+struct ExpConstants<double> {
+  using Bits = uint64_t;
+  static constexpr int kMantissa = 52, kBias = 1023, kDegree = 13;
+  static constexpr double kNegligible = -600;
+};
+
+constexpr double inverse_factorial(int n) { return n == 0 ? 1 : inverse_factorial(n - 1) / n; }
+
+template <class T, int Term>
+FF_INLINE Batch<T> exp_series(Batch<T> x) {
+  constexpr T kCoefficient = inverse_factorial(Term);
+  if constexpr (Term == ExpConstants<T>::kDegree) {
+    return kCoefficient - Batch<T>{};
+  } else {
+    return exp_series<T, Term + 1>(x) * x + kCoefficient;
+  }
+}
+
+// exp(x) for x <= 0, to about two units in the last place. NaN stays NaN. Negligible results are
+// zero, since denormals are slow.
+template <class T>
+FF_INLINE Batch<T> exp_nonpositive(Batch<T> x) {
+  using C = ExpConstants<T>;
+  using Bits = Vector<typename C::Bits, kBatch<T>>;
+  // Adding this rounds to an integer, and leaves its biased form in the low bits.
+  constexpr T kRounder = T(3ull << (C::kMantissa - 1)) + C::kBias;
+  constexpr T kLn2High = 0.693145751953125, kLn2Low = 1.4286068203094172321e-6;
+  const Batch<T> shifted = x * T(1.4426950408889634) + kRounder, power = shifted - kRounder;
+  const Batch<T> series = exp_series<T, 0>(x - power * kLn2High - power * kLn2Low);
+  return x < C::kNegligible ? Batch<T>{} : series * (Batch<T>)((Bits)shifted << C::kMantissa);
+}
+
+}  // namespace fastfair::FF_ISA

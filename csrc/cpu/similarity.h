@@ -1,0 +1,43 @@
+// Builds S from a matrix whose rows are neighbourhoods, one row at a time. Nodes i and j are similar
+// if their rows share a column. Scratch arrays start at zero and have a row for each worker.
+#pragma once
+
+#include "common/problems.h"
+
+namespace fastfair {
+
+struct Overlap {
+  Csr<double> matrix;
+  Csr<double> transpose;
+  const int64_t* rows;  // those to work on, in this order
+  int64_t row_count;
+  int64_t workers;
+};
+
+// The longest column in each row of the matrix.
+void find_hubs(const Overlap& overlap, int64_t* hubs);
+
+// counts[i] is the length of row i of S. Rows that share a hub should come together.
+// marks is [workers, N, 2].
+void count_overlaps(const Overlap& overlap, const int64_t* hubs, int32_t* marks, int64_t* counts);
+
+template <class T>
+struct OverlapOutput {
+  // For Jaccard, the matrix's row sums. For cosine, null: the rows have unit length.
+  const double* row_sums;
+  // One run for each of `rows`. A run too short for its row takes the diagonal and the largest entries.
+  const int64_t* offsets;
+  int32_t* columns;
+  T* weights;
+  double* sums;       // [workers, N]
+  uint64_t* bits;     // [workers, overlap_words(N)]
+  uint64_t* ranking;  // [workers, N]
+};
+
+constexpr int64_t words_for(int64_t bits) { return (bits + 63) / 64; }
+constexpr int64_t overlap_words(int64_t nodes) { return words_for(nodes) + words_for(words_for(nodes)); }
+
+template <class T>
+void fill_overlaps(const Overlap& overlap, const OverlapOutput<T>& output);
+
+}  // namespace fastfair

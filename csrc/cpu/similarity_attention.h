@@ -1,0 +1,186 @@
+// Each chunk of a row is done in two stages. The first, vectorised across entries, fills two buffers:
+// `share`, the unnormalised attention, and `sloped`, that times the logit's derivative by the scores.
+// The second, vectorised across the width, sums the neighbours' rows with both.
+#pragma once
+
+#include "common/backend.h"
+#include "common/dropout.h"
+#include "cpu/walk.h"
+
+namespace fastfair::FF_ISA {
+
+template <class T>
+struct Shares {
+  alignas(64) T share[kChunk];
+  alignas(64) T sloped[kChunk];
+
+  FF_INLINE void store(int64_t position, Batch<T> new_share, Batch<T> new_sloped) {
+    store_vector<kBatch<T>>(share + position, new_share);
+    store_vector<kBatch<T>>(sloped + position, new_sloped);
+  }
+
+  template <bool Transposed>
+  FF_INLINE void drop(const Dropout& dropout, const Entries& entries, int64_t head, int64_t node) {
+    using Bits = Vector<uint32_t, kBatch<T>>;
+    const Bits own = uint32_t(node) - Bits{};
+    for_each_batch<T>(entries, [&](const auto& step) FF_LAMBDA {
+      const Bits other = (Bits)load_vector<kBatch<T>>(step.columns);
+      const Bits hash = dropout_hash(*dropout.seed, head, Transposed ? other : own, Transposed ? own : other);
+      const Batch<T> mask = __builtin_convertvector(hash >= dropout.threshold, Batch<T>) * T(-dropout.scale);
+      store(step.position, mask * step.load(share), mask * step.load(sloped));
+    });
+  }
+
+  // Calls finish(walk, column, sum of share * row, sum of sloped * row) for each tile.
+  template <class Finish>
+  FF_INLINE void mix(const Entries& entries, const T* rows, int64_t stride, int64_t width,
+                     const Finish& finish) const {
+    for_each_tile<T>(width, [&](auto walk, int64_t column) FF_LAMBDA {
+      using Walk = decltype(walk);
+      const auto totals = Walk::sum(entries, [&](auto& sums, const auto& step) FF_LAMBDA {
+        const auto row = step.row(rows + column, stride);
+        sums.first += step.entry(share) * row;
+        sums.second += step.entry(sloped) * row;
+      });
+      finish(walk, column, Walk::finish(totals.first), Walk::finish(totals.second));
+    });
+  }
+};
+
+template <class T>
+FF_INLINE Batch<T> logit_slope(Batch<T> score, Batch<T> weight, T negative_slope) {
+  return score > 0 ? weight : weight * negative_slope;
+}
+
+template <class T>
+FF_INLINE void attend_row(const Attention<T>& p, int64_t i, int64_t head) {
+  const int64_t slot = i * p.heads + head, start = p.matrix.offsets[i], end = p.matrix.offsets[i + 1];
+  T *out = p.out + slot * p.width, *tilt = p.tilt + slot * p.width;
+  const T lowest = -__builtin_inf(), own_score = p.score_dst[slot];
+  T largest = lowest, total = 0, total_sloped = 0, inverse = 0;
+  Shares<T> shares;
+  int64_t begin = start;
+  do {
+    const Entries entries = entries_between(p.matrix, begin, lesser(begin + kChunk, end));
+    Batch<T> top = largest - Batch<T>{};
+    for_each_batch<T>(entries, [&](const auto& step) FF_LAMBDA {
+      const Batch<T> score = own_score + step.fetch(p.score_src + head, p.heads);
+      const Batch<T> slope = logit_slope(score, step.load(p.matrix.weights + begin), p.negative_slope);
+      const Batch<T> logit = step.or_else(slope * score, lowest);
+      top = greater(top, logit);
+      shares.store(step.position, logit, slope);
+    });
+    const T previous = largest;
+    largest = largest_lane<T>(top);
+    Batch<T> sum{}, sum_sloped{};
+    for (int64_t at = 0; at < entries.count; at += kBatch<T>) {
+      const Batch<T> share = exp_nonpositive<T>(load_vector<kBatch<T>>(shares.share + at) - largest);
+      const Batch<T> sloped = share * load_vector<kBatch<T>>(shares.sloped + at);
+      sum += share;
+      sum_sloped += sloped;
+      shares.store(at, share, sloped);
+    }
+    if (p.dropout.seed) shares.template drop<false>(p.dropout, entries, head, i);
+
+    const bool first = begin == start, last = begin + kChunk >= end;
+    const T carry = first ? 0 : exp_nonpositive<T>((previous - largest) - Batch<T>{})[0];
+    total = total * carry + sum_lanes<T>(sum);
+    total_sloped = total_sloped * carry + sum_lanes<T>(sum_sloped);
+    inverse = start == end ? 0 : 1 / total;
+    shares.mix(entries, p.value + head * p.width, p.heads * p.width, p.width,
+               [&](auto walk, int64_t column, auto mixed, auto tilted) FF_LAMBDA {
+                 if (!first) {
+                   mixed += carry * walk.own(out + column);
+                   tilted += carry * walk.own(tilt + column);
+                 }
+                 if (last) {
+                   mixed = inverse * mixed;
+                   tilted = inverse * (tilted - total_sloped * mixed);
+                 }
+                 walk.store(out + column, mixed);
+                 walk.store(tilt + column, tilted);
+               });
+    begin += kChunk;
+  } while (begin < end);
+  p.softmax[2 * slot] = largest;
+  p.softmax[2 * slot + 1] = inverse;
+}
+
+template <class T>
+void similarity_attention(const Attention<T>& problem, Queue) {
+  parallel_rows(problem.matrix, problem.heads * problem.width, [&](int64_t begin, int64_t end) {
+    const Attention<T> p = problem;
+    for (int64_t i = begin; i < end; ++i) {
+      for (int64_t head = 0; head < p.heads; ++head) attend_row(p, i, head);
+    }
+  });
+}
+
+template <class T>
+FF_INLINE void record_row(const AttentionBackward<T>& b, int64_t slot) {
+  const Attention<T>& p = b.forward;
+  T with_out = 0, with_tilt = 0;
+  for_each_tile<T>(p.width, [&](auto walk, int64_t column) FF_LAMBDA {
+    const int64_t at = slot * p.width + column;
+    with_out += walk.dot(walk.own(b.grad + at), walk.own(p.out + at));
+    with_tilt += walk.dot(walk.own(b.grad + at), walk.own(p.tilt + at));
+  });
+  b.grad_dst[slot] = with_tilt;
+  T* record = b.records + 4 * slot;
+  record[0] = p.score_dst[slot];
+  record[1] = p.softmax[2 * slot];
+  record[2] = p.softmax[2 * slot + 1];
+  record[3] = with_out;
+}
+
+template <class T>
+FF_INLINE void attend_column(const AttentionBackward<T>& b, int64_t j, int64_t head) {
+  const Attention<T>& p = b.forward;
+  const int64_t slot = j * p.heads + head, start = p.matrix.offsets[j], end = p.matrix.offsets[j + 1];
+  T* grad_value = b.grad_value + slot * p.width;
+  const T own_score = p.score_src[slot];
+  T grad_src = 0;
+  Shares<T> shares;
+  int64_t begin = start;
+  do {
+    const Entries entries = entries_between(p.matrix, begin, lesser(begin + kChunk, end));
+    Batch<T> offset{};
+    for_each_batch<T>(entries, [&](const auto& step) FF_LAMBDA {
+      const auto [field] = step.records(b.records + 4 * head, 4 * p.heads);
+      const Batch<T> score = field[0] + own_score;
+      const Batch<T> slope = logit_slope(score, step.load(p.matrix.weights + begin), p.negative_slope);
+      // Clamping also keeps the product out of a fused multiply-add, so it rounds as it did forward.
+      const Batch<T> share = exp_nonpositive<T>(lesser(slope * score, field[1]) - field[1]) * field[2];
+      offset += share * slope * field[3];
+      shares.store(step.position, share, share * slope);
+    });
+    if (p.dropout.seed) shares.template drop<true>(p.dropout, entries, head, j);
+
+    grad_src -= sum_lanes<T>(offset);
+    shares.mix(entries, b.grad + head * p.width, p.heads * p.width, p.width,
+               [&](auto walk, int64_t column, auto mixed, auto tilted) FF_LAMBDA {
+                 if (begin != start) mixed += walk.own(grad_value + column);
+                 walk.store(grad_value + column, mixed);
+                 grad_src += walk.dot(tilted, walk.own(p.value + slot * p.width + column));
+               });
+    begin += kChunk;
+  } while (begin < end);
+  b.grad_src[slot] = grad_src;
+}
+
+template <class T>
+void similarity_attention_backward(const AttentionBackward<T>& problem, Queue) {
+  const Attention<T>& p = problem.forward;
+  parallel_range(p.matrix.rows * p.heads, p.width, [&](int64_t begin, int64_t end) {
+    const AttentionBackward<T> b = problem;
+    for (int64_t slot = begin; slot < end; ++slot) record_row(b, slot);
+  });
+  parallel_rows(p.matrix, p.heads * p.width, [&](int64_t begin, int64_t end) {
+    const AttentionBackward<T> b = problem;
+    for (int64_t j = begin; j < end; ++j) {
+      for (int64_t head = 0; head < b.forward.heads; ++head) attend_column(b, j, head);
+    }
+  });
+}
+
+}  // namespace fastfair::FF_ISA

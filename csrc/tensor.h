@@ -1,0 +1,106 @@
+// Tensors arrive as DLPack capsules, so the module needs neither torch's headers nor its libraries.
+#pragma once
+
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <optional>
+#include <string>
+#include <type_traits>
+
+#include "common/backend.h"
+
+namespace fastfair {
+
+// The layout of DLPack's DLTensor, with which a "dltensor" capsule begins.
+struct Tensor {
+  enum Device : int32_t { kCpu = 1, kCuda = 2 };
+  enum Code : uint8_t { kInteger = 0, kFloat = 2 };
+
+  void* data;
+  Device device;
+  int32_t device_index;
+  int32_t dimensions;
+  Code code;
+  uint8_t bits;
+  uint16_t lanes;
+  const int64_t* shape;
+  const int64_t* strides;
+  uint64_t byte_offset;
+
+  int64_t size(int dimension) const {
+    if (dimension >= dimensions) throw std::invalid_argument("a tensor has too few dimensions");
+    return shape[dimension];
+  }
+
+  int64_t count() const {
+    int64_t count = 1;
+    for (int d = 0; d < dimensions; ++d) count *= shape[d];
+    return count;
+  }
+
+  bool contiguous() const {
+    if (!strides || count() == 0) return true;
+    int64_t expected = 1;
+    for (int d = dimensions - 1; d >= 0; expected *= shape[d--]) {
+      if (shape[d] != 1 && strides[d] != expected) return false;
+    }
+    return true;
+  }
+};
+
+using OptionalTensor = std::optional<Tensor>;
+using CsrTensors = std::tuple<Tensor, Tensor, Tensor>;
+
+// Turns the tensors of one call into pointers, checking all that can be checked without reading them.
+class Views {
+ public:
+  explicit Views(const Tensor& lead) : lead_(lead) {}
+
+  template <class T>
+  T* get(const Tensor& tensor, int64_t count, const char* name) const {
+    const auto require = [&](bool holds, const std::string& fault) {
+      if (!holds) throw std::invalid_argument(name + (" " + fault));
+    };
+    const Tensor::Code code = std::is_floating_point_v<T> ? Tensor::kFloat : Tensor::kInteger;
+    require(tensor.code == code && tensor.bits == 8 * sizeof(T), "has the wrong dtype");
+    require(tensor.device == lead_.device && tensor.device_index == lead_.device_index, "is on another device");
+    require(tensor.count() == count, "has the wrong size");
+    require(tensor.contiguous(), "is not contiguous");
+    return reinterpret_cast<T*>(static_cast<char*>(tensor.data) + tensor.byte_offset);
+  }
+
+  template <class T>
+  T* get(const OptionalTensor& tensor, int64_t count, const char* name) const {
+    return tensor ? get<T>(*tensor, count, name) : nullptr;
+  }
+
+  template <class T>
+  Csr<T> csr(const CsrTensors& tensors, int64_t rows) const {
+    const auto& [offsets, columns, weights] = tensors;
+    const int64_t entries = columns.count();
+    return {get<int64_t>(offsets, rows + 1, "offsets"), get<int32_t>(columns, entries, "columns"),
+            get<T>(weights, entries, "weights"), rows, entries};
+  }
+
+ private:
+  Tensor lead_;
+};
+
+inline int64_t row_count(const CsrTensors& tensors) {
+  if (std::get<0>(tensors).count() == 0) throw std::invalid_argument("offsets is empty");
+  return std::get<0>(tensors).count() - 1;
+}
+
+}  // namespace fastfair
+
+template <>
+struct pybind11::detail::type_caster<fastfair::Tensor> {
+  PYBIND11_TYPE_CASTER(fastfair::Tensor, const_name("Tensor"));
+
+  bool load(handle capsule, bool) {
+    if (!PyCapsule_IsValid(capsule.ptr(), "dltensor")) return false;
+    value = *static_cast<fastfair::Tensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
+    return true;
+  }
+};

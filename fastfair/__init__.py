@@ -1,0 +1,42 @@
+"""Fast, exact fairness for graph neural networks.
+
+Each name is imported on first use, so the ops need only torch and the command line starts at once.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fastfair import datasets as datasets
+    from fastfair import nn as nn
+    from fastfair import ops as ops
+    from fastfair import reference as reference
+    from fastfair.metrics import Report as Report
+    from fastfair.metrics import audit as audit
+    from fastfair.similarity import Similarity as Similarity
+    from fastfair.training import GUIDE as GUIDE
+    from fastfair.training import Vanilla as Vanilla
+
+__version__ = "0.1.0"
+
+_PACKAGES = ("datasets", "experiments", "nn", "ops", "reference")
+_HOMES = {
+    "GUIDE": "training",
+    "Report": "metrics",
+    "Similarity": "similarity",
+    "Vanilla": "training",
+    "audit": "metrics",
+}
+__all__ = [*_PACKAGES, *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"fastfair.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"fastfair.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'fastfair' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

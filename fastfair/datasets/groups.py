@@ -1,0 +1,28 @@
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from fastfair.similarity import edges
+
+
+def degree_groups(edge_index: Tensor, num_nodes: int, splits: Sequence[Tensor] = (), parts: float = 3) -> Tensor:
+    """Groups of about equal size, from the lowest degree to the highest (Mao et al., 2023).
+
+    Each of the masks in `splits` is cut separately, and so are the nodes in none. Going up the distinct degrees, a
+    group closes once it holds 1/`parts` of the split. What is left after ⌊parts⌋ groups joins the last.
+    """
+    degree = edges.adjacency(edge_index, num_nodes).lengths()
+    masks = [mask.cpu() for mask in splits]
+    rest = ~torch.stack([torch.zeros(num_nodes, dtype=torch.bool), *masks]).any(0)
+    group = torch.full((num_nodes,), -1)
+    for mask in (rest, *masks):
+        _, place, counts = degree[mask].unique(return_inverse=True, return_counts=True)
+        numbers, current, held = [], 0, 0
+        for count in counts.tolist():
+            numbers.append(min(current, int(parts) - 1))
+            held += count
+            if held >= len(place) / parts:
+                current, held = current + 1, 0
+        group[mask] = torch.tensor(numbers, dtype=torch.long)[place]
+    return group.to(edge_index.device)

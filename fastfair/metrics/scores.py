@@ -1,0 +1,81 @@
+"""A model's scores in one form, and what is measured from them before any decision."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fastfair import _checks, ops
+from fastfair.similarity import Similarity
+
+#: Probabilities of exactly 0 or 1 are moved this far in, so that their logits are finite.
+LEAST_PROBABILITY = 1e-7
+
+
+def as_logits(scores: Any, num_nodes: int, kind: str) -> Tensor:
+    """float64 logits on the CPU: [N] for two classes, and otherwise [N, C], centred for each node."""
+    scores = _checks.as_tensor("scores", scores).detach().cpu().double()
+    _checks.shaped("scores", scores, (num_nodes,), (num_nodes, "C"))
+    _checks.finite("scores", scores)
+    if scores.dim() == 2 and scores.shape[1] == 1:
+        scores = scores[:, 0]
+    if kind == "probability":
+        _checks.require("scores", scores, (scores >= 0) & (scores <= 1), 'kind="probability" needs values in [0, 1]')
+        if scores.dim() == 1:
+            return _log(scores) - _log(1 - scores)
+        sums = scores.sum(1)
+        _checks.require("scores.sum(1)", sums, (sums - 1).abs() < 0.02, "each node's probabilities must sum to 1")
+        scores = _log(scores)
+    if scores.dim() == 2 and scores.shape[1] == 2:
+        return scores[:, 1] - scores[:, 0]
+    return centred(scores)
+
+
+def _log(probability: Tensor) -> Tensor:
+    return probability.where(probability > 0, LEAST_PROBABILITY).log()
+
+
+def centred(logits: Tensor) -> Tensor:
+    """Adding a number to all of a node's logits changes nothing, so it must not count as unfairness."""
+    return logits if logits.dim() == 1 else logits - logits.mean(1, keepdim=True)
+
+
+def log_probabilities(logits: Tensor) -> Tensor:
+    return (torch.stack([torch.zeros_like(logits), logits], 1) if logits.dim() == 1 else logits).log_softmax(1)
+
+
+def auc(logits: Tensor, y: Tensor) -> float:
+    """With more than two classes, the mean of one against the rest, over the classes that are present."""
+    if y.unique().numel() < 2:
+        return math.nan
+    if logits.dim() == 1:
+        return _binary_auc(logits, y == 1)
+    scores = log_probabilities(logits)
+    each = [_binary_auc(scores[:, label], y == label) for label in y.unique().tolist()]
+    return sum(each) / len(each)
+
+
+def _binary_auc(score: Tensor, positive: Tensor) -> float:
+    positives, negatives = score[positive].sort().values, score[~positive].sort().values
+    wins = torch.searchsorted(negatives, positives).sum() + torch.searchsorted(negatives, positives, right=True).sum()
+    return int(wins) / (2 * len(positives) * len(negatives))
+
+
+def balanced_log_loss(logits: Tensor, y: Tensor) -> float:
+    losses, counts = -log_probabilities(logits).gather(1, y[:, None])[:, 0], y.bincount()
+    return float((y.bincount(losses) / counts)[counts > 0].mean())
+
+
+def geary_c(z: Tensor, sim: Similarity) -> float:
+    """IF over what it would be if similar nodes were treated no more alike than strangers. NaN for constant z."""
+    expected = float(sim.off_diagonal_sums().sum()) * float((z - z[:1]).var(0).sum()) if len(z) > 1 else 0
+    return float(ops.individual_unfairness(z.to(sim.device), sim)) / expected if expected > 0 else math.nan
+
+
+def ranks(z: Tensor) -> Tensor:
+    """The rank of each value in its column, with ties sharing their mean."""
+    columns = z.reshape(len(z), -1).T.contiguous()
+    ordered = columns.sort().values
+    twice = torch.searchsorted(ordered, columns) + torch.searchsorted(ordered, columns, right=True)
+    return twice.T.to(z.dtype) / 2

@@ -1,0 +1,73 @@
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from fastfair import _checks, ops
+from fastfair.ops.group_sum import group_sum
+from fastfair.ops.group_unfairness import check_pairs, count_groups, group_tensor, pairs_by_group
+from fastfair.ops.inputs import check_similarity
+from fastfair.similarity import Similarity
+
+#: The default α times W, the sum of S off its diagonal. IF / W does not grow with the graph.
+ALPHA_TIMES_WEIGHT = 1.0
+#: The default β times the number of pairs of groups.
+BETA_TIMES_PAIRS = 1.0
+
+
+class FairnessLoss(torch.nn.Module):
+    """α · IF + β · (GDIF loss), the fairness terms of GUIDE (Song et al., KDD 2022).
+
+        fairness = ff.nn.FairnessLoss(ff.Similarity.from_graph(data.edge_index, data.num_nodes), data.group)
+        loss = task_loss + fairness(logits)
+
+    `group` is [N] integers, −1 for unknown. Left unset, α is 1 / W, where W is the sum of S off its diagonal, and β
+    is 1 / (the number of pairs of groups). A group whose members are similar to no other node has no unfairness to
+    equalise, and is left out of the GDIF term.
+    """
+
+    group: Tensor
+    _compared: Tensor
+    _pairs: Tensor
+
+    def __init__(self, sim: Similarity, group: Tensor, alpha: float | None = None, beta: float | None = None) -> None:
+        super().__init__()
+        check_similarity(sim)
+        group = group_tensor(group, sim.num_nodes).to(sim.device, copy=True)
+        self.sim, self.num_groups = sim, count_groups(group)
+        check_pairs(pairs_by_group(sim, group, self.num_groups))
+        compared, pairs = _compared_groups(sim, group, self.num_groups)
+        for name, buffer in (("group", group), ("_compared", compared), ("_pairs", pairs)):
+            self.register_buffer(name, buffer, persistent=False)
+        weight = float(sim.off_diagonal_sums().numpy().sum())
+        group_pairs = max(1, len(compared) * (len(compared) - 1) // 2)
+        self.alpha = _checks.non_negative("alpha", ALPHA_TIMES_WEIGHT / (weight or 1) if alpha is None else alpha)
+        self.beta = _checks.non_negative("beta", BETA_TIMES_PAIRS / group_pairs if beta is None else beta)
+
+    def forward(self, z: Tensor, nodes: Tensor | None = None) -> Tensor:
+        """z is [N] or [N, d]. With `nodes`, z has a row for each of them, and S is restricted to them."""
+        sim, group, compared, pairs = self.sim, self.group, self._compared, self._pairs
+        if nodes is not None:
+            nodes = _checks.node_numbers("nodes", nodes, sim.num_nodes).to(group.device)
+            sim, group = sim.subgraph(nodes), group[nodes]
+            compared, pairs = _compared_groups(sim, group, self.num_groups)
+        sums = group_sum(ops.node_unfairness(z, sim), group, self.num_groups)
+        loss = sums.sum() * (self.alpha / 2)
+        return loss.add(ops.gdif_loss(sums.index_select(0, compared) / pairs), alpha=self.beta) if self.beta else loss
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> FairnessLoss:
+        super()._apply(fn, recurse)
+        self.sim = self.sim.to(self.group.device)
+        return self
+
+    def extra_repr(self) -> str:
+        return f"alpha={self.alpha:.3g}, beta={self.beta:.3g}, num_groups={self.num_groups}"
+
+
+def _compared_groups(sim: Similarity, group: Tensor, num_groups: int) -> tuple[Tensor, Tensor]:
+    """The groups that have a pair off the diagonal, as places in `group_sum`'s result, and their m_p."""
+    linked = group[(sim.off_diagonal_sums() > 0).to(group.device)]
+    present = torch.bincount(linked + 1, minlength=1 + num_groups)[1:].nonzero()[:, 0]
+    return present + 1, pairs_by_group(sim, group, num_groups)[present]

@@ -1,0 +1,58 @@
+from __future__ import annotations
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from fastfair.ops.product import product
+from fastfair.similarity import edges
+from fastfair.similarity.sparse import Csr, Sparse
+
+
+class Graph:
+    """A backbone's input. What no parameter affects is computed on first use, and kept."""
+
+    def __init__(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None) -> None:
+        self.x, self.edge_index, self.edge_weight = x, edge_index, edge_weight
+        self._rows: Tensor | None = None
+
+    def at(self, rows: Tensor) -> Graph:
+        """The same graph, for which a backbone need only give these nodes' embeddings."""
+        view = Graph(self.x, self.edge_index, self.edge_weight)
+        view._rows = rows
+        return view
+
+    def wanted(self, per_node: Tensor) -> Tensor:
+        return per_node if self._rows is None else per_node.index_select(0, self._rows)
+
+    @cached_property
+    def adjacency(self) -> Csr:
+        """The symmetrised A + I, on the CPU in float64."""
+        return edges.adjacency(self.edge_index, len(self.x), self.edge_weight)
+
+    @cached_property
+    def normalized(self) -> Sparse:
+        """Â = D^-½ (A + I) D^-½."""
+        a = self.adjacency
+        scale = a.row_sums(a.weights).rsqrt()
+        return self._symmetric(a.weights * (a.per_entry(scale) * scale.index_select(0, a.columns)))
+
+    @cached_property
+    def smoothed(self) -> Tensor:
+        """ÂX."""
+        return product(self.normalized, self.x).contiguous()
+
+    @cached_property
+    def wanted_smoothed(self) -> Tensor:
+        return self.wanted(self.smoothed)
+
+    @cached_property
+    def summed(self) -> Tensor:
+        """(A + I)X."""
+        return product(self._symmetric(self.adjacency.weights), self.x).contiguous()
+
+    def _symmetric(self, weights: Tensor) -> Sparse:
+        dtype = torch.promote_types(self.x.dtype, torch.float32)
+        matrix = self.adjacency.with_weights(weights).to(self.x.device, dtype)
+        return Sparse(matrix, matrix)

@@ -1,0 +1,22 @@
+"""GDIF and its loss work on G numbers, so on every device they are the reference behind a check."""
+
+from torch import Tensor
+
+from fastfair import _checks, reference
+from fastfair.ops.inputs import check_floats
+
+
+def gdif(u: Tensor) -> Tensor:
+    """Group disparity of individual fairness, Σ_{p<q} max(U_p/U_q, U_q/U_p), from U, [G]. At best G(G−1)/2."""
+    return reference.gdif(_checked(u))
+
+
+def gdif_loss(u: Tensor) -> Tensor:
+    """GDIF's smooth stand-in, Σ_{p<q} (U_p/U_q − 1)² + (U_q/U_p − 1)², from U, [G]. At best 0."""
+    return reference.gdif_loss(_checked(u))
+
+
+def _checked(u: Tensor) -> Tensor:
+    check_floats("u", u)
+    _checks.shaped("u", u, ("G",))
+    return u

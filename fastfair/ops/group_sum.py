@@ -1,0 +1,51 @@
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fastfair import _native
+from fastfair.ops.inputs import has_kernels
+
+_PARTS = 8
+
+
+def group_sum(values: Tensor, group: Tensor | None, num_groups: int) -> Tensor:
+    """The sum of the values in no group, then of each group's: [1 + G]. It has the same bits at any thread count."""
+    if has_kernels(values.device):
+        return _forward(values, group, num_groups)
+    if group is None:
+        return values.sum(0, keepdim=True)
+    return values.new_zeros(1 + num_groups).index_add(0, group + 1, values)
+
+
+@_native.define(
+    "group_sum(Tensor values, Tensor? group, SymInt num_groups) -> Tensor",
+    lambda values, group, num_groups: values.new_empty(1 + num_groups),
+)
+def _forward(sums: Tensor, values: Tensor, group: Tensor | None, num_groups: int) -> None:
+    _native.launch("group_sum", values, group, values.new_empty(_PARTS, len(sums), dtype=torch.float64), sums)
+
+
+@_native.define(
+    "group_sum_backward(Tensor grad, Tensor group) -> Tensor", lambda grad, group: grad.new_empty(group.shape)
+)
+def _backward(grad_values: Tensor, grad: Tensor, group: Tensor) -> None:
+    torch.index_select(grad, 0, group + 1, out=grad_values)
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(inputs[1])
+    ctx.size = inputs[0].shape[0]
+
+
+def _gradient(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+    (group,) = ctx.saved_tensors
+    return grad[:1].expand(ctx.size) if group is None else _backward(grad, group), None, None
+
+
+def _second_gradient(ctx: Any, direction: Tensor) -> tuple[Tensor, None]:
+    return _forward(direction, *ctx.saved_tensors, ctx.size - 1), None
+
+
+torch.library.register_autograd(_forward, _gradient, setup_context=_save)
+torch.library.register_autograd(_backward, _second_gradient, setup_context=_save)

@@ -1,0 +1,63 @@
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fastfair import _checks
+from fastfair.ops.group_sum import group_sum
+from fastfair.ops.inputs import check_device
+from fastfair.ops.node_unfairness import node_unfairness
+from fastfair.similarity import Similarity
+
+
+def individual_unfairness(z: Tensor, sim: Similarity) -> Tensor:
+    """IF = ½ Σ_ij S_ij ‖z_i − z_j‖², which is tr(ZᵀLZ) for symmetric S. z is [N] or [N, d]."""
+    return group_sum(node_unfairness(z, sim), None, 0)[0] / 2
+
+
+def group_unfairness(z: Tensor, sim: Similarity, group: Tensor, num_groups: int | None = None) -> Tensor:
+    """U_p = Σ_{i∈p} r_i / m_p (Song et al., KDD 2022), where m_p counts the entries in group p's rows of S.
+
+    `group` is [N] integers, −1 for unknown, and the result is [G]. Give `num_groups` to compile this, or to spare
+    a GPU the wait that checking `group` takes.
+    """
+    unfairness = node_unfairness(z, sim)
+    group = group_tensor(group, sim.num_nodes)
+    check_device("group", group, sim)
+    if num_groups is not None and (torch.compiler.is_compiling() or group.device.type != "cpu"):
+        pairs = pairs_by_group(sim, group, num_groups)
+    else:
+        num_groups = count_groups(group, num_groups)
+        pairs = pairs_by_group(sim, group, num_groups)
+        check_pairs(pairs)
+    return group_sum(unfairness, group, num_groups)[1:] / pairs
+
+
+def group_tensor(group: Any, num_nodes: int) -> Tensor:
+    group = _checks.integers("group", group)
+    _checks.shaped("group", group, (num_nodes,))
+    return group
+
+
+def count_groups(group: Tensor, num_groups: int | None = None) -> int:
+    """Checks the values of `group`."""
+    if num_groups is not None:
+        _checks.in_range("group", group, -1, _checks.whole_number("num_groups", num_groups, 1))
+        return num_groups
+    _checks.in_range("group", group, -1, max(len(group), 2**16))
+    if not len(group) or group.max() < 0:
+        raise ValueError("group is -1 (unknown) for every node")
+    return int(group.max()) + 1
+
+
+def pairs_by_group(sim: Similarity, group: Tensor, num_groups: int) -> Tensor:
+    """m_p, [G]."""
+    return group.new_zeros(1 + num_groups).index_add(0, group + 1, sim.row_lengths())[1:]
+
+
+def check_pairs(pairs: Tensor) -> None:
+    if not pairs.all():
+        raise ValueError(
+            f"group {int(pairs.argmin())} has no stored pairs in S, so its unfairness is undefined. "
+            "Number the groups from 0 with no gaps, and give -1 to nodes that should be left out."
+        )

@@ -1,0 +1,100 @@
+"""From the edges and matrices that users hold to checked sparse rows on the CPU."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fastfair import _checks
+from fastfair.similarity.sparse import Csr
+
+MAX_NODES = 2**31 - 2
+
+
+def check_num_nodes(num_nodes: Any) -> int:
+    count = _checks.whole_number("num_nodes", num_nodes)
+    if count > MAX_NODES:
+        raise ValueError(f"num_nodes is {count:,}, but the limit is {MAX_NODES:,}")
+    return count
+
+
+def check_edge_index(edge_index: Any, num_nodes: int) -> Tensor:
+    edge_index = _checks.integers("edge_index", edge_index).cpu()
+    _checks.shaped("edge_index", edge_index, (2, "E"))
+    _checks.in_range("edge_index", edge_index, 0, num_nodes)
+    return edge_index
+
+
+def check_weight(name: str, weight: Any, count: int) -> Tensor:
+    weight = _checks.as_tensor(name, weight)
+    _checks.constant(name, weight)
+    _checks.shaped(name, weight, (count,))
+    if weight.is_complex():
+        raise TypeError(f"{name} must hold real numbers, but has dtype {weight.dtype}")
+    weight = weight.cpu().to(weight_dtype(weight))
+    _checks.require(name, weight, (weight >= 0) & (weight < torch.inf), "a weight must be finite and not negative")
+    return weight
+
+
+def weight_dtype(weight: Tensor | None) -> torch.dtype:
+    return torch.float64 if weight is not None and weight.dtype == torch.float64 else torch.float32
+
+
+def adjacency(edge_index: Any, num_nodes: int, edge_weight: Any = None) -> Csr:
+    """The symmetric A + I in float64. A pair given more than once, in either direction, keeps its largest weight."""
+    edge_index = check_edge_index(edge_index, num_nodes)
+    keep = edge_index[0] != edge_index[1]
+    if edge_weight is not None:
+        edge_weight = check_weight("edge_weight", edge_weight, edge_index.shape[1])
+        keep &= edge_weight > 0
+    first, second = edge_index if keep.all() else edge_index[:, keep]
+    # Packing a pair into few bits shortens the radix sort.
+    bits = max(num_nodes - 1, 1).bit_length()
+    loops = torch.arange(num_nodes)
+    keys, order = torch.cat([first << bits | second, second << bits | first, loops << bits | loops]).sort()
+    keys, repeats = keys.unique_consecutive(return_counts=True)
+    weights = torch.ones(len(keys), dtype=torch.float64)
+    if edge_weight is not None and len(keys):
+        given = edge_weight[keep].double()
+        weights = torch.segment_reduce(torch.cat([given, given, weights[:num_nodes]])[order], "max", lengths=repeats)
+    return Csr.from_sorted(keys >> bits, keys & (2**bits - 1), weights, num_nodes)
+
+
+def explicit(edge_index: Tensor, weight: Tensor, num_nodes: int) -> Csr:
+    """The matrix with exactly these entries, less its zeros. It shares no memory with them."""
+    keys = edge_index[0] * num_nodes + edge_index[1]
+    if not (keys[1:] > keys[:-1]).all():
+        keys, order = keys.sort()
+        repeated = (keys[1:] == keys[:-1]).nonzero()
+        if len(repeated):
+            pair = tuple(edge_index[:, order[repeated[0, 0]]].tolist())
+            raise ValueError(f"edge_index has the repeated pair {pair}, but each pair can have only one weight")
+        edge_index, weight = edge_index[:, order], weight[order]
+    if not weight.all():
+        edge_index, weight = edge_index[:, weight > 0], weight[weight > 0]
+    return Csr.from_sorted(edge_index[0], edge_index[1], weight.clone(), num_nodes)
+
+
+def matrix_entries(matrix: Any) -> tuple[Tensor, Tensor, int]:
+    """The checked edge_index and weight of a SciPy, torch or NumPy matrix, and its size. Repeated entries add up."""
+    if hasattr(matrix, "tocsr"):
+        rows = matrix.tocsr(copy=True)
+        rows.sum_duplicates()
+        entries = rows.tocoo()
+        edge_index = torch.stack([torch.from_numpy(entries.row), torch.from_numpy(entries.col)]).long()
+        weight = torch.from_numpy(entries.data)
+    else:
+        matrix = _checks.as_tensor("matrix", matrix)
+        _checks.constant("matrix", matrix)
+        entries = matrix.cpu().to_sparse_coo().coalesce()
+        edge_index, weight = entries.indices(), entries.values()
+    if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"matrix must be square, but has shape {list(matrix.shape)}")
+    num_nodes = check_num_nodes(matrix.shape[0])
+    edge_index = check_edge_index(edge_index, num_nodes)
+    weight = weight.to(weight_dtype(weight))
+    invalid = (~((weight >= 0) & (weight < torch.inf))).nonzero()
+    if len(invalid):
+        place, value = edge_index[:, invalid[0, 0]].tolist(), weight[invalid[0, 0]].item()
+        raise ValueError(f"matrix{place} is {value}, but a weight must be finite and not negative")
+    return edge_index, weight, num_nodes

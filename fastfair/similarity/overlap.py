@@ -1,0 +1,62 @@
+"""Forms S from neighbourhoods, with the native builder. Everything here is on the CPU, in float64."""
+
+import os
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fastfair import _native
+from fastfair.similarity.sparse import SPARSE_SCHEMA, Csr, Sparse, split_sparse
+
+
+def cosine_factor(adjacency: Csr) -> Sparse:
+    """B, the rows of a symmetric matrix scaled to unit length, so that the cosine similarity is BBᵀ."""
+    scale = adjacency.row_sums(adjacency.weights.square()).rsqrt()
+    return Sparse(
+        adjacency.with_weights(adjacency.weights * adjacency.per_entry(scale)),
+        adjacency.with_weights(adjacency.weights * scale.index_select(0, adjacency.columns)),
+    )
+
+
+def _allocate_counts(offsets: Tensor, *_: Any) -> Tensor:
+    return offsets.new_empty(offsets.shape[0] - 1)
+
+
+@_native.define(f"count_similar({SPARSE_SCHEMA}) -> Tensor", _allocate_counts)
+def _count_similar(counts: Tensor, *tensors: Tensor) -> None:
+    factor, num_nodes = split_sparse(tensors), len(counts)
+    hubs = torch.empty_like(counts)
+    _native.launch("find_hubs", torch.arange(num_nodes), *factor, hubs)
+    marks = torch.zeros(torch.get_num_threads(), num_nodes, 2, dtype=torch.int32)
+    _native.launch("count_similar", hubs.argsort(), *factor, hubs, marks, counts)
+
+
+def count_similar(factor: Sparse) -> Tensor:
+    """The length of each row of S, which is not formed."""
+    return _count_similar(*factor.matrix, *factor.transpose)
+
+
+def form_rows(factor: Sparse, rows: Tensor, lengths: Tensor, dtype: torch.dtype, jaccard: bool = False) -> Csr:
+    """These rows of S. A row given less than its full length keeps its diagonal and its largest entries."""
+    entries, num_nodes, workers = int(lengths.sum()), factor.matrix.num_rows, torch.get_num_threads()
+    _refuse_if_too_large(entries, dtype)
+    formed = Csr.from_lengths(lengths, torch.empty(entries, dtype=torch.int32), torch.empty(entries, dtype=dtype))
+    _native.launch("prefer_huge_pages", formed.columns)
+    _native.launch("prefer_huge_pages", formed.weights)
+    row_sums = factor.matrix.row_sums(factor.matrix.weights) if jaccard else None
+    sums = torch.zeros(workers, num_nodes, dtype=torch.float64)
+    bits = torch.zeros(workers, _native.module.overlap_words(num_nodes), dtype=torch.int64)
+    ranking = torch.empty(workers, num_nodes, dtype=torch.int64)
+    outputs = formed.offsets, formed.columns, formed.weights
+    _native.launch("fill_similar", rows, *factor, row_sums, *outputs, sums, bits, ranking)
+    return formed
+
+
+def _refuse_if_too_large(entries: int, dtype: torch.dtype) -> None:
+    needed, memory = entries * (4 + dtype.itemsize), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if needed > memory * 3 // 4:
+        raise MemoryError(
+            f"S has {entries:,} entries and needs {needed / 1e9:,.1f} GB, over three quarters of this machine's "
+            f"{memory / 1e9:,.1f} GB. Keep each node's nearest with Similarity.from_graph(..., top_k=100)."
+        )

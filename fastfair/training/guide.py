@@ -1,0 +1,76 @@
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import LayerNorm, Module
+
+from fastfair import _checks
+from fastfair.metrics.scores import centred
+from fastfair.nn import FairnessLoss, SimilarityAttention
+from fastfair.nn.graph import Graph
+from fastfair.similarity import Similarity
+from fastfair.training.classifier import Classifier, train_on_labels
+from fastfair.training.loop import Trainer
+from fastfair.training.network import Head, Predictor
+from fastfair.training.task import Task
+
+
+class FairHead(Module):
+    def __init__(self, in_channels: int, width: int, num_classes: int) -> None:
+        super().__init__()
+        self.attention = SimilarityAttention(in_channels, width)
+        self.norm, self.head = LayerNorm(width), Head(width, num_classes)
+
+    def forward(self, embeddings: Tensor, sim: Similarity) -> Tensor:
+        return self.head(self.norm(self.attention(embeddings, sim)).relu_())
+
+
+class GUIDE(Classifier):
+    """Individual fairness that is equal across groups (Song et al., KDD 2022).
+
+    A backbone is trained on the labels for `init_epochs` and frozen. Similarity attention over its embeddings is
+    then trained for `epochs` on cross-entropy + α · IF + β · (GDIF loss). Left unset, α and β are derived as in
+    `nn.FairnessLoss`; after `fit`, `fairness_weights` holds those that were used. Other settings: see `Classifier`.
+    """
+
+    predicts_with_similarity = True
+
+    def __init__(
+        self,
+        backbone: str | Module = "gcn",
+        alpha: float | None = None,
+        beta: float | None = None,
+        init_epochs: int = 1000,
+        epochs: int = 3000,
+        seed: int = 0,
+        **settings: Any,
+    ) -> None:
+        super().__init__(backbone, epochs, seed, **settings)
+        self.alpha = None if alpha is None else _checks.non_negative("alpha", alpha)
+        self.beta = None if beta is None else _checks.non_negative("beta", beta)
+        self.init_epochs = _checks.whole_number("init_epochs", init_epochs)
+        self.fairness_weights: dict[str, float] = {}
+
+    def _build(self, graph: Graph, num_classes: int) -> dict[str, Module]:
+        backbone, width = self._new_backbone(graph)
+        predictor = Predictor(backbone, width, num_classes)
+        return {"predictor": predictor, "fair": FairHead(width, self.hidden_channels, num_classes)}
+
+    def _train(self, network: Any, task: Task, trainer: Trainer) -> None:
+        # Both can refuse the input, which should not wait for the first stage.
+        fairness = FairnessLoss(task.sim, task.group, self.alpha, self.beta)
+        task.sim.matrix(torch.float32)
+        train_on_labels(network.predictor, task, trainer, self.init_epochs, keep_best=False)
+        with torch.no_grad():
+            embeddings = network.predictor.backbone(task.graph)
+
+        def objective() -> tuple[Tensor, Tensor]:
+            logits = network.fair(embeddings, task.sim)
+            (train, validation), unfairness = task.labelled_cross_entropy(logits), fairness(centred(logits))
+            return train + unfairness, validation + unfairness.detach()
+
+        trainer.run("fairness", network.fair, objective, self.epochs, keep_from=self.epochs // 6)
+        self.fairness_weights = {"alpha": fairness.alpha, "beta": fairness.beta}
+
+    def _logits(self, network: Any, graph: Graph, sim: Similarity | None) -> Tensor:
+        return network.fair(network.predictor.backbone(graph), sim)

@@ -1,0 +1,39 @@
+"""What a fit may see of the data: everything but the test labels."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from fastfair.datasets.standard import count_classes, labelled_nodes
+from fastfair.nn.graph import Graph
+from fastfair.similarity import Recipe, Similarity
+
+
+class Task:
+    def __init__(self, data: Data, graph: Graph, sim: Similarity | None) -> None:
+        device = graph.x.device
+        train, validation = labelled_nodes(data, "train_mask"), labelled_nodes(data, "val_mask")
+        self.graph, self.group, self.num_classes = graph, data.group.to(device), count_classes(data)
+        #: The training nodes, and then the validation nodes.
+        self.labelled = torch.cat([train, validation]).to(device)
+        self.sizes = [len(train), len(validation)]
+        self.labels = data.y.to(device)[self.labelled]
+        self._targets = self.labels.float() if self.num_classes == 2 else self.labels
+        self._data, self._sim = data, sim
+
+    @cached_property
+    def sim(self) -> Similarity:
+        return (Recipe().build(self._data) if self._sim is None else self._sim).to(self.graph.x.device)
+
+    def cross_entropy(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """On the training nodes and on the validation nodes, given the logits of the `labelled` ones."""
+        losses = torch.nn.functional
+        loss = losses.binary_cross_entropy_with_logits if logits.dim() == 1 else losses.cross_entropy
+        (train, validation), targets = logits.split(self.sizes), self._targets.split(self.sizes)
+        return loss(train, targets[0]), loss(validation.detach(), targets[1])
+
+    def labelled_cross_entropy(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """The same, given the logits of all nodes."""
+        return self.cross_entropy(logits.index_select(0, self.labelled))
