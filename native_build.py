@@ -35,7 +35,7 @@ def compiler() -> list[str]:
 
 
 def host_command(*flags: str) -> list[str]:
-    common = ["-std=c++17", "-O3", "-fPIC", "-fvisibility=hidden", "-ffp-contract=fast", "-Wall", f"-I{SOURCE}"]
+    common = ["-std=c++17", "-O3", "-fPIC", "-fvisibility=hidden", "-ffp-contract=fast", "-fno-math-errno", "-Wall", f"-I{SOURCE}"]
     return [*compiler(), *common, *flags, *shlex.split(os.environ.get("CXXFLAGS", ""))]
 
 

@@ -25,6 +25,14 @@ void dispatch(const Tensor& lead, uintptr_t stream, const Body& body) {
   body(0.0f, backend.float32, Views(lead), queue);
 }
 
+// The same, for the kernels that only the CPU has.
+template <class Body>
+void dispatch_cpu(const Tensor& lead, const Body& body) {
+  if (lead.device != Tensor::kCpu) throw std::invalid_argument("this kernel takes CPU tensors");
+  if (lead.bits == 64) return body(0.0, cpu_backend().float64, Views(lead));
+  body(0.0f, cpu_backend().float32, Views(lead));
+}
+
 int64_t padded_width(const Tensor& tensor, int dimension) {
   const int64_t width = tensor.size(dimension);
   if (width == 1 || width == 4 || (width > 0 && width % 8 == 0)) return width;
@@ -34,14 +42,12 @@ int64_t padded_width(const Tensor& tensor, int dimension) {
 template <class T>
 Summary<T> summary_view(const Views& views, const Tensor& tensor, int64_t columns, int64_t width) {
   T* data = views.get<T>(tensor, columns * (2 * width + 2), "summary");
-  // At width 1 a column's four figures are one load. Wider vectors must stay aligned.
-  if (width == 1) return {data, data + 2, 4, 4};
-  return {data, data + columns * 2 * width, 2 * width, 2};
+  return {data, data + columns * 2 * width};
 }
 
 template <class T>
 NodeUnfairness<T> unfairness_view(const Views& views, const Tensor& z, const CsrTensors& matrix,
-                                  const CsrTensors& transpose, bool factored, const Tensor& pull,
+                                  const CsrTensors& transpose, bool factored, const OptionalTensor& pull,
                                   const Tensor& summary) {
   const int64_t nodes = z.size(0), width = padded_width(z, 1), columns = factored ? row_count(transpose) : nodes;
   return {views.csr<T>(matrix, nodes),
@@ -65,14 +71,46 @@ void node_unfairness(uintptr_t stream, Tensor z, CsrTensors matrix, CsrTensors t
 }
 
 void node_unfairness_backward(uintptr_t stream, Tensor z, CsrTensors matrix, CsrTensors transpose, bool factored,
-                              Tensor grad, Tensor pull, Tensor summary, Tensor scratch, Tensor grad_z) {
+                              Tensor grad, Tensor pull, Tensor summary, Tensor scratch, Tensor pairs, Tensor grad_z) {
   dispatch(z, stream, [&](auto zero, const auto& kernels, const Views& views, Queue queue) {
     using T = decltype(zero);
     const auto forward = unfairness_view<T>(views, z, matrix, transpose, factored, pull, summary);
     kernels.node_unfairness_backward({forward, views.get<T>(grad, z.size(0), "grad"),
                                       summary_view<T>(views, scratch, factored ? forward.transpose.rows : 0, forward.width),
-                                      views.get<T>(grad_z, z.count(), "grad_z")},
+                                      views.get<T>(pairs, 2 * z.size(0), "pairs"), views.get<T>(grad_z, z.count(), "grad_z")},
                                      queue);
+  });
+}
+
+template <class T>
+GroupUnfairness<T> pieces_view(const Views& views, const Tensor& z, const CsrTensors& matrix, const CsrTensors& transpose,
+                               const Tensor& starts, const Tensor& slots, const Tensor& summary) {
+  return {unfairness_view<T>(views, z, matrix, transpose, true, std::nullopt, summary),
+          views.get<int64_t>(starts, starts.count(), "starts"), views.get<int64_t>(slots, row_count(transpose), "slots"),
+          starts.count() - 1};
+}
+
+void group_unfairness(uintptr_t, Tensor z, CsrTensors matrix, CsrTensors transpose, Tensor starts, Tensor slots,
+                      Tensor partial, Tensor sums, Tensor summary) {
+  dispatch_cpu(z, [&](auto zero, const auto& kernels, const Views& views) {
+    using T = decltype(zero);
+    auto problem = pieces_view<T>(views, z, matrix, transpose, starts, slots, summary);
+    problem.slots = sums.count(), problem.parts = partial.size(0), problem.part_stride = partial.size(1);
+    problem.partial = views.get<double>(partial, partial.count(), "partial");
+    problem.sums = views.get<T>(sums, sums.count(), "sums");
+    kernels.group_unfairness(problem);
+  });
+}
+
+void group_unfairness_backward(uintptr_t, Tensor z, CsrTensors matrix, CsrTensors transpose, Tensor starts, Tensor slots,
+                               int64_t parts, Tensor grad, Tensor summary, Tensor scratch, Tensor grad_z) {
+  dispatch_cpu(z, [&](auto zero, const auto& kernels, const Views& views) {
+    using T = decltype(zero);
+    auto forward = pieces_view<T>(views, z, matrix, transpose, starts, slots, summary);
+    forward.parts = parts;
+    kernels.group_unfairness_backward({forward, views.get<T>(grad, grad.count(), "grad"),
+                                       summary_view<T>(views, scratch, slots.count(), forward.pieces.width),
+                                       views.get<T>(grad_z, z.count(), "grad_z")});
   });
 }
 
@@ -154,6 +192,28 @@ void product(uintptr_t stream, Tensor x, CsrTensors matrix, Tensor out) {
   });
 }
 
+template <class T>
+NormHead<T> norm_head_view(const Views& views, const Tensor& x, const Tensor& parameters, const OptionalTensor& out) {
+  const int64_t rows = x.size(0);
+  return {rows, views.get<T>(x, rows * kNormHeadWidth, "x"), views.get<T>(parameters, 4 * kNormHeadWidth, "parameters"),
+          views.get<T>(out, rows, "out")};
+}
+
+void norm_head(uintptr_t, Tensor x, Tensor parameters, Tensor out) {
+  dispatch_cpu(x, [&](auto zero, const auto& kernels, const Views& views) {
+    kernels.norm_head(norm_head_view<decltype(zero)>(views, x, parameters, out));
+  });
+}
+
+void norm_head_backward(uintptr_t, Tensor x, Tensor parameters, Tensor grad, Tensor grad_x, Tensor partial) {
+  dispatch_cpu(x, [&](auto zero, const auto& kernels, const Views& views) {
+    using T = decltype(zero);
+    kernels.norm_head_backward({norm_head_view<T>(views, x, parameters, std::nullopt), views.get<T>(grad, x.size(0), "grad"),
+                                partial.size(0), views.get<T>(grad_x, x.count(), "grad_x"),
+                                views.get<T>(partial, partial.size(0) * parameters.count(), "partial")});
+  });
+}
+
 Overlap overlap_view(const Tensor& rows, const CsrTensors& matrix, const CsrTensors& transpose, int64_t workers) {
   if (rows.device != Tensor::kCpu || workers < 1) throw std::invalid_argument("S is built on the CPU");
   const Views views(rows);
@@ -175,7 +235,7 @@ void count_similar(uintptr_t, Tensor rows, CsrTensors matrix, CsrTensors transpo
 
 void fill_similar(uintptr_t, Tensor rows, CsrTensors matrix, CsrTensors transpose, OptionalTensor row_sums,
                   Tensor offsets, Tensor columns, Tensor weights, Tensor sums, Tensor bits, Tensor ranking) {
-  dispatch(weights, 0, [&](auto zero, const auto&, const Views& views, Queue) {
+  dispatch_cpu(weights, [&](auto zero, const auto&, const Views& views) {
     using T = decltype(zero);
     const int64_t nodes = row_count(matrix), workers = sums.size(0), entries = columns.count();
     fill_overlaps<T>(overlap_view(rows, matrix, transpose, workers),
@@ -217,6 +277,10 @@ PYBIND11_MODULE(_C, module) {
   kernel("similarity_attention", similarity_attention);
   kernel("similarity_attention_backward", similarity_attention_backward);
   kernel("product", product);
+  kernel("group_unfairness", group_unfairness);
+  kernel("group_unfairness_backward", group_unfairness_backward);
+  kernel("norm_head", norm_head);
+  kernel("norm_head_backward", norm_head_backward);
   kernel("find_hubs", hubs);
   kernel("count_similar", count_similar);
   kernel("fill_similar", fill_similar);

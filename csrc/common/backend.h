@@ -21,6 +21,11 @@ struct Kernels {
   void (*similarity_attention)(const Attention<T>&, Queue);
   void (*similarity_attention_backward)(const AttentionBackward<T>&, Queue);
   void (*product)(const Product<T>&, Queue);
+  // Shortcuts that pay only on a CPU. Other back ends leave them null.
+  void (*group_unfairness)(const GroupUnfairness<T>&);
+  void (*group_unfairness_backward)(const GroupUnfairnessBackward<T>&);
+  void (*norm_head)(const NormHead<T>&);
+  void (*norm_head_backward)(const NormHeadBackward<T>&);
 };
 
 struct Backend {

@@ -5,6 +5,8 @@
 
 #include <cstdint>
 
+#include "common/inline.h"
+
 namespace fastfair {
 
 template <class T>
@@ -24,8 +26,10 @@ template <class T>
 struct Summary {
   T* vectors;
   T* scalars;
-  int64_t vector_stride;
-  int64_t scalar_stride;
+
+  // At width 1 a column's four figures are one load. Wider vectors are kept apart, to stay aligned.
+  FF_INLINE T* vectors_of(int64_t k, int64_t width) const { return vectors + k * (width == 1 ? 4 : 2 * width); }
+  FF_INLINE T* scalars_of(int64_t k, int64_t width) const { return width == 1 ? vectors + 4 * k + 2 : scalars + 2 * k; }
 };
 
 // A pivot is moved to the mean when the rest of Q is under this share of it, as later sums would cancel.
@@ -50,7 +54,30 @@ template <class T>
 struct NodeUnfairnessBackward {
   NodeUnfairness<T> forward;
   const T* grad;
-  Summary<T> summary;
+  Summary<T> summary;  // scratch
+  T* pairs;            // scratch, [N, 2]: at width 1, z beside grad, so that one load fetches both
+  T* grad_z;
+};
+
+// The sums of r by group, from the factor with each column split into a piece for each group.
+template <class T>
+struct GroupUnfairness {
+  NodeUnfairness<T> pieces;
+  const int64_t* starts;   // where each column's pieces start
+  const int64_t* slot_of;  // where each piece's group is in `sums`
+  int64_t columns;
+  int64_t slots;
+  int64_t parts;
+  int64_t part_stride;
+  double* partial;  // zeros, [parts, part_stride]
+  T* sums;
+};
+
+template <class T>
+struct GroupUnfairnessBackward {
+  GroupUnfairness<T> forward;
+  const T* grad;
+  Summary<T> summary;  // scratch
   T* grad_z;
 };
 
@@ -116,6 +143,26 @@ struct Product {
   int64_t width;
   const T* x;
   T* out;
+};
+
+constexpr int kNormHeadWidth = 16;
+
+// out_i = weight . ReLU(scale * normalised(x_i + bias) + shift)
+template <class T>
+struct NormHead {
+  int64_t rows;
+  const T* x;
+  const T* parameters;  // [4, width]: bias, scale, shift and weight
+  T* out;
+};
+
+template <class T>
+struct NormHeadBackward {
+  NormHead<T> forward;
+  const T* grad;
+  int64_t parts;
+  T* grad_x;
+  T* grad_parameters;  // [parts, 4, width], to be summed
 };
 
 }  // namespace fastfair

@@ -7,13 +7,21 @@
 namespace fastfair::FF_ISA {
 
 // M, Q and W of one row about a pivot, as `Summary` defines them. Q is left spread over the lanes.
-template <class Walk, bool Backward, class T>
-FF_INLINE auto moments(const Csr<T>& matrix, int64_t row, const typename Walk::Value& pivot, const T* z,
-                       int64_t width, const T* grad) {
-  const int64_t stride = Walk::kWidth == 1 ? 1 : width;
-  return sum_row<Walk>(matrix, row, [&](auto& sums, const auto& step, auto weight) FF_LAMBDA {
-    if constexpr (Backward) weight = weight * step.node(grad);
-    const auto difference = pivot - step.row(z, stride), weighted = weight * difference;
+template <bool Backward, class Row, class T>
+FF_INLINE auto moments(const Row& row, const typename Row::Value& pivot, const T* z, int64_t width,
+                       const T* grad = nullptr) {
+  using Value = typename Row::Value;
+  return row.sum([&](auto& sums, const auto& step, auto weight) FF_LAMBDA {
+    Value other;
+    if constexpr (Backward && Row::kWidth == 1) {
+      const auto [field] = step.template records<2>(grad, 2);
+      other = {{field[0]}};
+      weight = weight * Value{{field[1]}};
+    } else {
+      other = step.row(z, width);
+      if constexpr (Backward) weight = weight * step.node(grad);
+    }
+    const Value difference = pivot - other, weighted = weight * difference;
     sums.first += weighted;
     sums.second += weighted * difference;
     sums.scalar += weight;
@@ -21,22 +29,22 @@ FF_INLINE auto moments(const Csr<T>& matrix, int64_t row, const typename Walk::V
 }
 
 // The pull on one node, and its unfairness, from the summaries of the columns that it belongs to.
-template <class Walk, class T>
-FF_INLINE auto spread(const Csr<T>& factor, int64_t row, const typename Walk::Value& own,
-                      const Summary<T>& summary, int64_t column, int64_t width) {
-  using Value = typename Walk::Value;
-  return sum_row<Walk>(factor, row, [&](auto& sums, const auto& step, auto weight) FF_LAMBDA {
+template <class Row, class T>
+FF_INLINE auto spread(const Row& row, const typename Row::Value& own, const Summary<T>& summary, int64_t column,
+                      int64_t width) {
+  using Value = typename Row::Value;
+  return row.sum([&](auto& sums, const auto& step, auto weight) FF_LAMBDA {
     const auto add = [&](const Value& pivot, const Value& first, auto total, auto second) FF_LAMBDA {
       const Value difference = own - pivot, pull = total * difference + first;
       sums.first += weight * pull;
       sums.second += weight * (difference * (pull + first));
       sums.scalar += weight * second;
     };
-    if constexpr (Walk::kWidth == 1) {
-      const auto [field] = step.records(summary.vectors, 4);
+    if constexpr (Row::kWidth == 1) {
+      const auto [field] = step.template records<4>(summary.vectors, 4);
       add(Value{{field[0]}}, Value{{field[1]}}, Value{{field[2]}}, Value{{field[3]}});
     } else {
-      const T *vectors = summary.vectors + column, *scalars = summary.scalars + 2 * step.column;
+      const T *vectors = summary.vectors + column, *scalars = summary.scalars + 2 * step.column();
       add(step.row(vectors, 2 * width), step.row(vectors + width, 2 * width), scalars[0], scalars[1]);
     }
   });
@@ -49,19 +57,19 @@ FF_INLINE void add_tile(T& total, T part, int64_t column) {
 
 template <class T>
 void summarize_columns(const NodeUnfairness<T>& p) {
-  for_each_row_tile(p.transpose, p.width, [p](auto walk, int64_t k, int64_t column) FF_LAMBDA {
-    using Walk = decltype(walk);
+  for_each_row_tile(p.transpose, p.width, [p](const auto& row, int64_t column) FF_LAMBDA {
+    const int64_t width = row.known(p.width);
     const T* z = p.z + column;
-    T* vectors = p.summary.vectors + k * p.summary.vector_stride + column;
-    T* scalars = p.summary.scalars + k * p.summary.scalar_stride;
-    auto pivot = Walk::own(z + p.transpose.columns[p.transpose.offsets[k]] * p.width);
+    T *vectors = p.summary.vectors_of(row.index, width) + column, *scalars = p.summary.scalars_of(row.index, width);
+    auto pivot = row.own(z + row.matrix.columns[row.begin] * width);
     for (bool moved = false;; moved = true) {
-      const auto sums = moments<Walk, false, T>(p.transpose, k, pivot, z, p.width, nullptr);
-      const auto first = Walk::finish(sums.first);
-      const T total = Walk::finish_scalar(sums.scalar), second = sums.second.sum();
-      if (moved || !(Walk::dot(first, first) > T(1 - kLeastSpreadShare) * total * second)) {
-        Walk::store(vectors, pivot);
-        Walk::store(vectors + p.width, first);
+      const auto sums = moments<false>(row, pivot, z, width);
+      const auto first = row.finish(sums.first);
+      const T total = row.finish_scalar(sums.scalar), second = sums.second.sum();
+      const bool off_centre = row.dot(first, first) > T(1 - kLeastSpreadShare) * total * second;
+      if (__builtin_expect(moved || !off_centre, 1)) {
+        row.store(vectors, pivot);
+        row.store(vectors + width, first);
         scalars[0] = total;
         return add_tile(scalars[1], second, column);
       }
@@ -73,56 +81,56 @@ void summarize_columns(const NodeUnfairness<T>& p) {
 template <class T>
 void node_unfairness(const NodeUnfairness<T>& p, Queue) {
   if (!p.factored) {
-    return for_each_row_tile(p.matrix, p.width, [p](auto walk, int64_t i, int64_t column) FF_LAMBDA {
-      using Walk = decltype(walk);
-      const int64_t at = i * p.width + column;
-      const auto sums = moments<Walk, false, T>(p.matrix, i, Walk::own(p.z + at), p.z + column, p.width, nullptr);
-      Walk::store(p.pull + at, Walk::finish(sums.first));
-      add_tile(p.unfairness[i], sums.second.sum(), column);
+    return for_each_row_tile(p.matrix, p.width, [p](const auto& row, int64_t column) FF_LAMBDA {
+      const int64_t width = row.known(p.width), at = row.index * width + column;
+      const auto sums = moments<false>(row, row.own(p.z + at), p.z + column, width);
+      row.store(p.pull + at, row.finish(sums.first));
+      add_tile(p.unfairness[row.index], sums.second.sum(), column);
     });
   }
   summarize_columns(p);
-  for_each_row_tile(p.matrix, p.width, [p](auto walk, int64_t i, int64_t column) FF_LAMBDA {
-    using Walk = decltype(walk);
-    const int64_t at = i * p.width + column;
-    const auto sums = spread<Walk>(p.matrix, i, Walk::own(p.z + at), p.summary, column, p.width);
-    Walk::store(p.pull + at, Walk::finish(sums.first));
-    const T within = column == 0 ? Walk::finish_scalar(sums.scalar) : 0;
-    add_tile(p.unfairness[i], sums.second.sum() + within, column);
+  for_each_row_tile(p.matrix, p.width, [p](const auto& row, int64_t column) FF_LAMBDA {
+    const int64_t width = row.known(p.width), at = row.index * width + column;
+    const auto sums = spread(row, row.own(p.z + at), p.summary, column, width);
+    row.store(p.pull + at, row.finish(sums.first));
+    const T within = column == 0 ? row.finish_scalar(sums.scalar) : 0;
+    add_tile(p.unfairness[row.index], sums.second.sum() + within, column);
   });
 }
 
-template <class Walk, class T>
-FF_INLINE void store_gradient(const NodeUnfairnessBackward<T>& b, int64_t i, int64_t at,
-                              const typename Walk::Value& incoming) {
-  Walk::store(b.grad_z + at, T(2) * (b.grad[i] * Walk::own(b.forward.pull + at) + Walk::finish(incoming)));
+template <class Row, class T>
+FF_INLINE void store_gradient(const NodeUnfairnessBackward<T>& b, const Row& row, int64_t at,
+                              const typename Row::Value& incoming) {
+  row.store(b.grad_z + at, T(2) * (b.grad[row.index] * row.own(b.forward.pull + at) + row.finish(incoming)));
 }
 
 template <class T>
 void node_unfairness_backward(const NodeUnfairnessBackward<T>& b, Queue) {
-  const int64_t width = b.forward.width;
-  if (!b.forward.factored) {
-    return for_each_row_tile(b.forward.transpose, width, [=](auto walk, int64_t i, int64_t column) FF_LAMBDA {
-      using Walk = decltype(walk);
-      const T* z = b.forward.z + column;
-      const auto sums = moments<Walk, true>(b.forward.transpose, i, Walk::own(z + i * width), z, width, b.grad);
-      store_gradient<Walk>(b, i, i * width + column, sums.first);
+  const NodeUnfairness<T>& p = b.forward;
+  const T* grad = b.grad;
+  if (p.width == 1) {
+    for (int64_t i = 0; i < p.matrix.rows; ++i) b.pairs[2 * i] = p.z[i], b.pairs[2 * i + 1] = b.grad[i];
+    grad = b.pairs;
+  }
+  if (!p.factored) {
+    return for_each_row_tile(p.transpose, p.width, [b, grad](const auto& row, int64_t column) FF_LAMBDA {
+      const int64_t width = row.known(b.forward.width), at = row.index * width + column;
+      const auto sums = moments<true>(row, row.own(b.forward.z + at), b.forward.z + column, width, grad);
+      store_gradient(b, row, at, sums.first);
     });
   }
-  for_each_row_tile(b.forward.transpose, width, [=](auto walk, int64_t k, int64_t column) FF_LAMBDA {
-    using Walk = decltype(walk);
-    const int64_t at = k * b.summary.vector_stride + column;
-    const auto pivot = Walk::own(b.forward.summary.vectors + at);
-    const auto sums = moments<Walk, true>(b.forward.transpose, k, pivot, b.forward.z + column, width, b.grad);
-    Walk::store(b.summary.vectors + at, pivot);
-    Walk::store(b.summary.vectors + at + width, Walk::finish(sums.first));
-    b.summary.scalars[k * b.summary.scalar_stride] = Walk::finish_scalar(sums.scalar);
+  for_each_row_tile(p.transpose, p.width, [b, grad](const auto& row, int64_t column) FF_LAMBDA {
+    const int64_t width = row.known(b.forward.width);
+    const auto pivot = row.own(b.forward.summary.vectors_of(row.index, width) + column);
+    const auto sums = moments<true>(row, pivot, b.forward.z + column, width, grad);
+    T* vectors = b.summary.vectors_of(row.index, width) + column;
+    row.store(vectors, pivot);
+    row.store(vectors + width, row.finish(sums.first));
+    *b.summary.scalars_of(row.index, width) = row.finish_scalar(sums.scalar);
   });
-  for_each_row_tile(b.forward.matrix, width, [=](auto walk, int64_t i, int64_t column) FF_LAMBDA {
-    using Walk = decltype(walk);
-    const int64_t at = i * width + column;
-    const auto sums = spread<Walk>(b.forward.matrix, i, Walk::own(b.forward.z + at), b.summary, column, width);
-    store_gradient<Walk>(b, i, at, sums.first);
+  for_each_row_tile(p.matrix, p.width, [b](const auto& row, int64_t column) FF_LAMBDA {
+    const int64_t width = row.known(b.forward.width), at = row.index * width + column;
+    store_gradient(b, row, at, spread(row, row.own(b.forward.z + at), b.summary, column, width).first);
   });
 }
 

@@ -7,12 +7,12 @@ namespace fastfair::FF_ISA {
 
 template <class T>
 void product(const Product<T>& p, Queue) {
-  for_each_row_tile(p.matrix, p.width, [p](auto walk, int64_t i, int64_t column) FF_LAMBDA {
-    using Walk = decltype(walk);
-    const auto totals = sum_row<Walk>(p.matrix, i, [&](auto& sums, const auto& step, auto weight) FF_LAMBDA {
-      sums.first += weight * step.row(p.x + column, p.width);
+  for_each_row_tile(p.matrix, p.width, [p](const auto& row, int64_t column) FF_LAMBDA {
+    const int64_t width = row.known(p.width);
+    const auto totals = row.sum([&](auto& sums, const auto& step, auto weight) FF_LAMBDA {
+      sums.first += weight * step.row(p.x + column, width);
     });
-    Walk::store(p.out + i * p.width + column, Walk::finish(totals.first));
+    row.store(p.out + row.index * width + column, row.finish(totals.first));
   });
 }
 

@@ -124,23 +124,40 @@ FF_INLINE Batch<T> gather(const T* from, const int32_t* index, int64_t stride) {
   const auto at = [&](int lane) FF_LAMBDA { return from[index[lane] * stride]; };
   if constexpr (kBatch<T> == 2) return Batch<T>{at(0), at(1)};
   if constexpr (kBatch<T> == 4) return Batch<T>{at(0), at(1), at(2), at(3)};
-  if constexpr (kBatch<T> == 8) return Batch<T>{at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)};
+#ifdef __AVX2__
+  if constexpr (kBatch<T> == 8) {
+    const auto two = [&](int lane) FF_LAMBDA {
+      return _mm256_blend_ps(_mm256_set1_ps(at(lane)), _mm256_set1_ps(at(lane + 1)), 0xaa);
+    };
+    const auto four = [&](int lane) FF_LAMBDA { return _mm256_blend_ps(two(lane), two(lane + 2), 0xcc); };
+    return _mm256_blend_ps(four(0), four(4), 0xf0);
+  }
+#endif
 }
 
-template <class V>
+template <class V, int Fields>
 struct Record {
-  V field[4];
+  V field[Fields];
 };
 
-// Gathers records of four values, giving a batch for each field.
-template <class T>
-FF_INLINE Record<Batch<T>> gather_records(const T* from, const int32_t* index, int64_t stride) {
+// Gathers records of two or four values, giving a batch for each field.
+template <int Fields, class T>
+FF_INLINE Record<Batch<T>, Fields> gather_records(const T* from, const int32_t* index, int64_t stride) {
 #ifdef __AVX2__
-  if constexpr (sizeof(T) == 4) {
-    const auto two = [&](int lane) FF_LAMBDA {
-      const __m256 low = _mm256_castps128_ps256(_mm_loadu_ps(from + index[lane] * stride));
-      return _mm256_insertf128_ps(low, _mm_loadu_ps(from + index[lane + 4] * stride), 1);
+  if constexpr (sizeof(T) == 4 && Fields == 2) {
+    const auto one = [&](int lane) FF_LAMBDA {
+      double pair;
+      __builtin_memcpy(&pair, from + index[lane] * stride, sizeof pair);
+      return _mm256_set1_pd(pair);
     };
+    const auto two = [&](int lane) FF_LAMBDA { return _mm256_blend_pd(one(lane), one(lane + 1), 0xa); };
+    const __m256 a = (__m256)_mm256_blend_pd(two(0), two(4), 0xc), b = (__m256)_mm256_blend_pd(two(2), two(6), 0xc);
+    return {{_mm256_shuffle_ps(a, b, 0x88), _mm256_shuffle_ps(a, b, 0xdd)}};
+  } else if constexpr (sizeof(T) == 4) {
+    const auto one = [&](int lane) FF_LAMBDA {
+      return _mm256_broadcast_ps(reinterpret_cast<const __m128*>(from + index[lane] * stride));
+    };
+    const auto two = [&](int lane) FF_LAMBDA { return _mm256_blend_ps(one(lane), one(lane + 4), 0xf0); };
     const __m256 a = two(0), b = two(1), c = two(2), d = two(3);
     const __m256 ab01 = _mm256_unpacklo_ps(a, b), ab23 = _mm256_unpackhi_ps(a, b);
     const __m256 cd01 = _mm256_unpacklo_ps(c, d), cd23 = _mm256_unpackhi_ps(c, d);
@@ -148,23 +165,22 @@ FF_INLINE Record<Batch<T>> gather_records(const T* from, const int32_t* index, i
              _mm256_shuffle_ps(ab23, cd23, 0x44), _mm256_shuffle_ps(ab23, cd23, 0xee)}};
   }
 #endif
-  return {{gather(from, index, stride), gather(from + 1, index, stride), gather(from + 2, index, stride),
-           gather(from + 3, index, stride)}};
+  Record<Batch<T>, Fields> record;
+  FF_UNROLL for (int i = 0; i < Fields; ++i) record.field[i] = gather(from + i, index, stride);
+  return record;
 }
 
 template <class T>
-struct ExpConstants;
+struct FloatBits;
 template <>
-struct ExpConstants<float> {
+struct FloatBits<float> {
   using Bits = uint32_t;
-  static constexpr int kMantissa = 23, kBias = 127, kDegree = 6;
-  static constexpr float kNegligible = -64;
+  static constexpr int kMantissa = 23, kBias = 127;
 };
 template <>
-struct ExpConstants<double> {
+struct FloatBits<double> {
   using Bits = uint64_t;
-  static constexpr int kMantissa = 52, kBias = 1023, kDegree = 13;
-  static constexpr double kNegligible = -600;
+  static constexpr int kMantissa = 52, kBias = 1023;
 };
 
 constexpr double inverse_factorial(int n) { return n == 0 ? 1 : inverse_factorial(n - 1) / n; }
@@ -172,7 +188,7 @@ constexpr double inverse_factorial(int n) { return n == 0 ? 1 : inverse_factoria
 template <class T, int Term>
 FF_INLINE Batch<T> exp_series(Batch<T> x) {
   constexpr T kCoefficient = inverse_factorial(Term);
-  if constexpr (Term == ExpConstants<T>::kDegree) {
+  if constexpr (Term == (sizeof(T) == 4 ? 6 : 13)) {
     return kCoefficient - Batch<T>{};
   } else {
     return exp_series<T, Term + 1>(x) * x + kCoefficient;
@@ -183,14 +199,15 @@ FF_INLINE Batch<T> exp_series(Batch<T> x) {
 // zero, since denormals are slow.
 template <class T>
 FF_INLINE Batch<T> exp_nonpositive(Batch<T> x) {
-  using C = ExpConstants<T>;
+  using C = FloatBits<T>;
+  constexpr T kNegligible = sizeof(T) == 4 ? -64 : -600;
   using Bits = Vector<typename C::Bits, kBatch<T>>;
   // Adding this rounds to an integer, and leaves its biased form in the low bits.
   constexpr T kRounder = T(3ull << (C::kMantissa - 1)) + C::kBias;
   constexpr T kLn2High = 0.693145751953125, kLn2Low = 1.4286068203094172321e-6;
   const Batch<T> shifted = x * T(1.4426950408889634) + kRounder, power = shifted - kRounder;
   const Batch<T> series = exp_series<T, 0>(x - power * kLn2High - power * kLn2Low);
-  return x < C::kNegligible ? Batch<T>{} : series * (Batch<T>)((Bits)shifted << C::kMantissa);
+  return x < kNegligible ? Batch<T>{} : series * (Batch<T>)((Bits)shifted << C::kMantissa);
 }
 
 }  // namespace fastfair::FF_ISA

@@ -20,10 +20,10 @@ struct Shares {
   }
 
   template <bool Transposed>
-  FF_INLINE void drop(const Dropout& dropout, const Entries& entries, int64_t head, int64_t node) {
+  FF_INLINE void drop(const Dropout& dropout, const Chunk<T>& chunk, int64_t head, int64_t node) {
     using Bits = Vector<uint32_t, kBatch<T>>;
     const Bits own = uint32_t(node) - Bits{};
-    for_each_batch<T>(entries, [&](const auto& step) FF_LAMBDA {
+    for_each_batch<T>(chunk, [&](const auto& step) FF_LAMBDA {
       const Bits other = (Bits)load_vector<kBatch<T>>(step.columns);
       const Bits hash = dropout_hash(*dropout.seed, head, Transposed ? other : own, Transposed ? own : other);
       const Batch<T> mask = __builtin_convertvector(hash >= dropout.threshold, Batch<T>) * T(-dropout.scale);
@@ -33,11 +33,11 @@ struct Shares {
 
   // Calls finish(walk, column, sum of share * row, sum of sloped * row) for each tile.
   template <class Finish>
-  FF_INLINE void mix(const Entries& entries, const T* rows, int64_t stride, int64_t width,
+  FF_INLINE void mix(const Chunk<T>& chunk, const T* rows, int64_t stride, int64_t width,
                      const Finish& finish) const {
     for_each_tile<T>(width, [&](auto walk, int64_t column) FF_LAMBDA {
       using Walk = decltype(walk);
-      const auto totals = Walk::sum(entries, [&](auto& sums, const auto& step) FF_LAMBDA {
+      const auto totals = Walk::sum(chunk, [&](auto& sums, const auto& step) FF_LAMBDA {
         const auto row = step.row(rows + column, stride);
         sums.first += step.entry(share) * row;
         sums.second += step.entry(sloped) * row;
@@ -59,13 +59,14 @@ FF_INLINE void attend_row(const Attention<T>& p, int64_t i, int64_t head) {
   const T lowest = -__builtin_inf(), own_score = p.score_dst[slot];
   T largest = lowest, total = 0, total_sloped = 0, inverse = 0;
   Shares<T> shares;
+  PaddedChunk<T> padded;
   int64_t begin = start;
   do {
-    const Entries entries = entries_between(p.matrix, begin, lesser(begin + kChunk, end));
+    const Chunk<T> chunk = padded.chunk(p.matrix, begin, end);
     Batch<T> top = largest - Batch<T>{};
-    for_each_batch<T>(entries, [&](const auto& step) FF_LAMBDA {
+    for_each_batch<T>(chunk, [&](const auto& step) FF_LAMBDA {
       const Batch<T> score = own_score + step.fetch(p.score_src + head, p.heads);
-      const Batch<T> slope = logit_slope(score, step.load(p.matrix.weights + begin), p.negative_slope);
+      const Batch<T> slope = logit_slope(score, step.load(chunk.weights), p.negative_slope);
       const Batch<T> logit = step.or_else(slope * score, lowest);
       top = greater(top, logit);
       shares.store(step.position, logit, slope);
@@ -73,21 +74,21 @@ FF_INLINE void attend_row(const Attention<T>& p, int64_t i, int64_t head) {
     const T previous = largest;
     largest = largest_lane<T>(top);
     Batch<T> sum{}, sum_sloped{};
-    for (int64_t at = 0; at < entries.count; at += kBatch<T>) {
+    for (int64_t at = 0; at < chunk.count; at += kBatch<T>) {
       const Batch<T> share = exp_nonpositive<T>(load_vector<kBatch<T>>(shares.share + at) - largest);
       const Batch<T> sloped = share * load_vector<kBatch<T>>(shares.sloped + at);
       sum += share;
       sum_sloped += sloped;
       shares.store(at, share, sloped);
     }
-    if (p.dropout.seed) shares.template drop<false>(p.dropout, entries, head, i);
+    if (p.dropout.seed) shares.template drop<false>(p.dropout, chunk, head, i);
 
     const bool first = begin == start, last = begin + kChunk >= end;
     const T carry = first ? 0 : exp_nonpositive<T>((previous - largest) - Batch<T>{})[0];
     total = total * carry + sum_lanes<T>(sum);
     total_sloped = total_sloped * carry + sum_lanes<T>(sum_sloped);
     inverse = start == end ? 0 : 1 / total;
-    shares.mix(entries, p.value + head * p.width, p.heads * p.width, p.width,
+    shares.mix(chunk, p.value + head * p.width, p.heads * p.width, p.width,
                [&](auto walk, int64_t column, auto mixed, auto tilted) FF_LAMBDA {
                  if (!first) {
                    mixed += carry * walk.own(out + column);
@@ -141,23 +142,24 @@ FF_INLINE void attend_column(const AttentionBackward<T>& b, int64_t j, int64_t h
   const T own_score = p.score_src[slot];
   T grad_src = 0;
   Shares<T> shares;
+  PaddedChunk<T> padded;
   int64_t begin = start;
   do {
-    const Entries entries = entries_between(p.matrix, begin, lesser(begin + kChunk, end));
+    const Chunk<T> chunk = padded.chunk(p.matrix, begin, end);
     Batch<T> offset{};
-    for_each_batch<T>(entries, [&](const auto& step) FF_LAMBDA {
-      const auto [field] = step.records(b.records + 4 * head, 4 * p.heads);
+    for_each_batch<T>(chunk, [&](const auto& step) FF_LAMBDA {
+      const auto [field] = step.template records<4>(b.records + 4 * head, 4 * p.heads);
       const Batch<T> score = field[0] + own_score;
-      const Batch<T> slope = logit_slope(score, step.load(p.matrix.weights + begin), p.negative_slope);
+      const Batch<T> slope = logit_slope(score, step.load(chunk.weights), p.negative_slope);
       // Clamping also keeps the product out of a fused multiply-add, so it rounds as it did forward.
       const Batch<T> share = exp_nonpositive<T>(lesser(slope * score, field[1]) - field[1]) * field[2];
       offset += share * slope * field[3];
       shares.store(step.position, share, share * slope);
     });
-    if (p.dropout.seed) shares.template drop<true>(p.dropout, entries, head, j);
+    if (p.dropout.seed) shares.template drop<true>(p.dropout, chunk, head, j);
 
     grad_src -= sum_lanes<T>(offset);
-    shares.mix(entries, b.grad + head * p.width, p.heads * p.width, p.width,
+    shares.mix(chunk, b.grad + head * p.width, p.heads * p.width, p.width,
                [&](auto walk, int64_t column, auto mixed, auto tilted) FF_LAMBDA {
                  if (begin != start) mixed += walk.own(grad_value + column);
                  walk.store(grad_value + column, mixed);

@@ -15,47 +15,65 @@ namespace fastfair::FF_ISA {
 
 // Long rows are summed in chunks, which bounds both the rounding error and the buffers.
 constexpr int kChunk = 256;
-
-struct Entries {
-  const int32_t* columns;
-  int64_t count;
-  int64_t readable;  // how far the arrays reach, which is usually past the row
-};
+// How far past a chunk a walk may read: to fill its last batch, and to prefetch.
+constexpr int kAhead = 16;
 
 template <class T>
-FF_INLINE Entries entries_between(const Csr<T>& matrix, int64_t begin, int64_t end) {
-  return {matrix.columns + begin, end - begin, matrix.entries - begin};
-}
+struct Chunk {
+  const int32_t* columns;
+  const T* weights;
+  int64_t count;
+};
 
-// A batch of entries. The lanes of a `Partial` one that lie past the row read as zero.
+// A copy of one of the last chunks of a matrix, with room to read ahead.
+template <class T>
+struct PaddedChunk {
+  int32_t columns[kChunk + kAhead];
+  T weights[kChunk + kAhead];
+
+  __attribute__((noinline)) void fill(const int32_t* from_columns, const T* from_weights, int64_t count) {
+    for (int64_t e = 0; e < count + kAhead; ++e) {
+      columns[e] = e < count ? from_columns[e] : 0;
+      weights[e] = e < count ? from_weights[e] : 0;
+    }
+  }
+
+  FF_INLINE Chunk<T> chunk(const Csr<T>& matrix, int64_t begin, int64_t row_end) {
+    const Chunk<T> direct{matrix.columns + begin, matrix.weights + begin, lesser<int64_t>(row_end - begin, kChunk)};
+    if (__builtin_expect(begin + direct.count + kAhead <= matrix.entries, 1)) return direct;
+    fill(direct.columns, direct.weights, direct.count);
+    return {columns, weights, direct.count};
+  }
+};
+
+// A batch of entries. In a `Partial` one, the lanes that lie past the row read as zero.
 template <class T, bool Partial>
 struct BatchStep {
   static constexpr int kSize = kBatch<T>;
   const int32_t* columns;
   int64_t position;
   int64_t count;
-  bool in_bounds;
 
   FF_INLINE Batch<T> or_else(Batch<T> x, T fill) const {
     if constexpr (!Partial) return x;
-    static constexpr T kLane[8] = {0, 1, 2, 3, 4, 5, 6, 7};
-    return load_vector<kSize>(kLane) < T(count) ? x : fill - Batch<T>{};
+    using Bits = typename FloatBits<T>::Bits;
+    using Mask = Vector<Bits, kSize>;
+    constexpr Bits k1 = ~Bits(0);
+    static constexpr Bits kMasks[16] = {k1, k1, k1, k1, k1, k1, k1, k1};
+    const Mask mask = load_vector<kSize>(kMasks + 8 - count);
+    return (Batch<T>)(((Mask)x & mask) | ((Mask)(fill - Batch<T>{}) & ~mask));
   }
 
-  FF_INLINE Batch<T> load(const T* array) const {
-    if (!Partial || in_bounds) return or_else(load_vector<kSize>(array + position), 0);
-    T rest[kSize] = {};
-    for (int lane = 0; lane < count; ++lane) rest[lane] = array[position + lane];
-    return load_vector<kSize>(rest);
-  }
+  FF_INLINE Batch<T> load(const T* array) const { return or_else(load_vector<kSize>(array + position), 0); }
 
   FF_INLINE Batch<T> fetch(const T* array, int64_t stride) const {
     return or_else(gather(array, columns, stride), 0);
   }
 
-  FF_INLINE Record<Batch<T>> records(const T* array, int64_t stride) const {
-    Record<Batch<T>> record = gather_records(array, columns, stride);
-    FF_UNROLL for (int i = 0; i < 4; ++i) record.field[i] = or_else(record.field[i], 0);
+  template <int Fields>
+  FF_INLINE Record<Batch<T>, Fields> records(const T* array, int64_t stride) const {
+    auto record = gather_records<Fields>(array, columns, stride);
+    FF_UNROLL for (int i = 0; i < Fields; ++i) record.field[i] = or_else(record.field[i], 0);
     return record;
   }
 
@@ -65,18 +83,16 @@ struct BatchStep {
 };
 
 template <class T, class Body>
-FF_INLINE void for_each_batch(const Entries& entries, const Body& body) {
+FF_INLINE void for_each_batch(const Chunk<T>& chunk, const Body& body) {
   constexpr int kSize = kBatch<T>;
   int64_t at = 0;
-  for (; at + kSize < entries.count; at += kSize) body(BatchStep<T, false>{entries.columns + at, at, kSize, true});
-  if (at == entries.count) return;
-  BatchStep<T, true> last{entries.columns + at, at, entries.count - at, at + kSize <= entries.readable};
-  int32_t padded[kSize];
-  if (__builtin_expect(!last.in_bounds, 0)) {
-    for (int lane = 0; lane < kSize; ++lane) padded[lane] = last.columns[lane < last.count ? lane : 0];
-    last.columns = padded;
+  for (; at + kSize < chunk.count; at += kSize) {
+    // S is read once, so it should not push what is gathered out of the cache.
+    __builtin_prefetch(chunk.columns + at + 128, 0, 0);
+    __builtin_prefetch(chunk.weights + at + 128, 0, 0);
+    body(BatchStep<T, false>{chunk.columns + at, at, kSize});
   }
-  body(last);
+  body(BatchStep<T, true>{chunk.columns + at, at, chunk.count - at});
 }
 
 // Whatever a kernel leaves unused is optimised away.
@@ -98,17 +114,20 @@ struct Across {
   using Totals = Sums<Value, Value>;
   static constexpr int kWidth = 1;
 
+  // The width as the compiler should see it.
+  static FF_INLINE int64_t known(int64_t) { return 1; }
   static FF_INLINE Value own(const T* from) { return *from - Value{}; }
   // Turns a sum that is spread over the lanes into the form that `own` gives.
   static FF_INLINE Value finish(const Value& sum) { return sum.sum() - Value{}; }
   static FF_INLINE T finish_scalar(const Value& sum) { return sum.sum(); }
-  static FF_INLINE T dot(const Value& a, const Value& b) { return a.part[0][0] * b.part[0][0]; }
+  static FF_INLINE T total(const Value& x) { return x.part[0][0]; }
+  static FF_INLINE T dot(const Value& a, const Value& b) { return total(a * b); }
   static FF_INLINE void store(T* to, const Value& x) { *to = x.part[0][0]; }
 
   template <class Body>
-  static FF_INLINE Totals sum(const Entries& entries, const Body& body) {
+  static FF_INLINE Totals sum(const Chunk<T>& chunk, const Body& body) {
     Totals sums;
-    for_each_batch<T>(entries, [&](const auto& step) FF_LAMBDA { body(sums, step); });
+    for_each_batch(chunk, [&](const auto& step) FF_LAMBDA { body(sums, step); });
     return sums;
   }
 };
@@ -120,48 +139,82 @@ struct Tile {
   static constexpr int kWidth = Width;
 
   struct Step {
-    int64_t column;
+    const int32_t* columns;
     int64_t position;
+
+    FF_INLINE int64_t column() const { return columns[position]; }
     FF_INLINE T entry(const T* array) const { return array[position]; }
-    FF_INLINE T node(const T* array) const { return array[column]; }
-    FF_INLINE Value row(const T* array, int64_t stride) const { return Value::load(array + column * stride); }
+    FF_INLINE T node(const T* array) const { return array[column()]; }
+    FF_INLINE Value row(const T* array, int64_t stride) const {
+      const T* ahead = array + columns[position + kAhead] * stride;
+      FF_UNROLL for (int line = 0; line < Width; line += 64 / sizeof(T)) __builtin_prefetch(ahead + line);
+      return Value::load(array + column() * stride);
+    }
   };
 
+  static FF_INLINE int64_t known(int64_t width) { return width; }
   static FF_INLINE Value own(const T* from) { return Value::load(from); }
   static FF_INLINE Value finish(const Value& sum) { return sum; }
   static FF_INLINE T finish_scalar(T sum) { return sum; }
-  static FF_INLINE T dot(const Value& a, const Value& b) { return (a * b).sum(); }
+  static FF_INLINE T total(const Value& x) { return x.sum(); }
+  static FF_INLINE T dot(const Value& a, const Value& b) { return total(a * b); }
   static FF_INLINE void store(T* to, const Value& x) { x.store(to); }
 
   template <class Body>
-  static FF_INLINE Totals sum(const Entries& entries, const Body& body) {
+  static FF_INLINE Totals sum(const Chunk<T>& chunk, const Body& body) {
     Totals sums;
     int64_t at = 0;
     // A narrow tile has too few sums to hide the latency of an addition, so it keeps two sets.
     if constexpr (Value::kParts <= 2) {
       Totals odd;
-      for (; at + 1 < entries.count; at += 2) {
-        body(sums, Step{entries.columns[at], at});
-        body(odd, Step{entries.columns[at + 1], at + 1});
+      for (; at + 1 < chunk.count; at += 2) {
+        body(sums, Step{chunk.columns, at});
+        body(odd, Step{chunk.columns, at + 1});
       }
       sums += odd;
     }
-    for (; at < entries.count; ++at) body(sums, Step{entries.columns[at], at});
+    for (; at < chunk.count; ++at) body(sums, Step{chunk.columns, at});
     return sums;
   }
 };
 
-// Sums body(sums, step, weight) over one row of a matrix.
 template <class Walk, class T, class Body>
-FF_INLINE typename Walk::Totals sum_row(const Csr<T>& matrix, int64_t row, const Body& body) {
-  typename Walk::Totals totals;
-  const int64_t end = matrix.offsets[row + 1];
-  for (int64_t begin = matrix.offsets[row]; begin < end; begin += kChunk) {
-    const T* weights = matrix.weights + begin;
-    totals += Walk::sum(entries_between(matrix, begin, lesser(begin + kChunk, end)),
-                        [&](auto& sums, const auto& step) FF_LAMBDA { body(sums, step, step.entry(weights)); });
+FF_INLINE typename Walk::Totals sum_chunk(const Chunk<T>& chunk, const Body& body) {
+  return Walk::sum(chunk, [&](auto& sums, const auto& step) FF_LAMBDA { body(sums, step, step.entry(chunk.weights)); });
+}
+
+// A row of a matrix. Most are `Short`: one chunk, which can be read in place.
+template <class WalkType, class T, bool Short>
+struct Row : WalkType {
+  using Walk = WalkType;
+  const Csr<T>& matrix;
+  int64_t index, begin, end;
+
+  // Sums body(sums, step, weight) over the row.
+  template <class Body>
+  FF_INLINE typename Walk::Totals sum(const Body& body) const {
+    if constexpr (Short) return sum_chunk<Walk>(Chunk<T>{matrix.columns + begin, matrix.weights + begin, end - begin}, body);
+    typename Walk::Totals totals;
+    PaddedChunk<T> padded;
+    for (int64_t at = begin; at < end; at += kChunk) totals += sum_chunk<Walk>(padded.chunk(matrix, at, end), body);
+    return totals;
   }
-  return totals;
+};
+
+// Does rows until one is not of its kind, and returns that one. The loop over short rows has a function to
+// itself, with copies that no store can alias, so that all it needs stays in registers.
+template <class Walk, bool Short, class T, class Body>
+__attribute__((noinline)) int64_t run_of_rows(const Csr<T>& shared_matrix, int64_t row, int64_t stop,
+                                              int64_t first_column, const Body& shared_body) {
+  const Csr<T> matrix = shared_matrix;
+  const Body body = shared_body;
+  const int64_t column = Walk::kWidth == 1 ? 0 : first_column;
+  for (; row < stop; ++row) {
+    const int64_t begin = matrix.offsets[row], end = matrix.offsets[row + 1];
+    if (Short != (end - begin <= kChunk && end + kAhead <= matrix.entries)) break;
+    body(Row<Walk, T, Short>{{}, matrix, row, begin, end}, column);
+  }
+  return row;
 }
 
 template <class T, int Width, class Body>
@@ -177,14 +230,15 @@ FF_INLINE void for_each_tile(int64_t width, const Body& body) {
   tiles_from<T, 4 * kRegisterLanes<T>>(0, width, body);
 }
 
-// Calls body(walk, row, first column) for every row and tile.
+// Calls body(row, first column) for every row and tile.
 template <class T, class Body>
 void for_each_row_tile(const Csr<T>& matrix, int64_t width, const Body& body) {
   parallel_rows(matrix, width, [&](int64_t begin, int64_t end) {
     for_each_tile<T>(width, [&](auto walk, int64_t column) {
-      // A private copy, which the compiler knows that no store can change.
-      const Body local = body;
-      for (int64_t row = begin; row < end; ++row) local(walk, row, column);
+      for (int64_t row = begin; row < end;) {
+        row = run_of_rows<decltype(walk), true>(matrix, row, end, column, body);
+        row = run_of_rows<decltype(walk), false>(matrix, row, end, column, body);
+      }
     });
   });
 }

@@ -12,7 +12,7 @@ from fastfair.datasets.standard import labelled_nodes, with_labels
 from fastfair.metrics import rates
 from fastfair.metrics.report import METRICS, Report
 from fastfair.metrics.scores import as_logits, auc, balanced_log_loss, geary_c, ranks
-from fastfair.ops.group_sum import group_sum
+from fastfair.ops.group_totals import group_totals
 from fastfair.ops.group_unfairness import count_groups, pairs_by_group
 from fastfair.ops.inputs import check_similarity
 from fastfair.similarity import Recipe, Similarity
@@ -44,7 +44,7 @@ def audit(
     predicted = _decide(logits[nodes], kind, threshold)
     counts = rates.confusion(y.numpy(), predicted.numpy(), data.group[nodes].numpy(), num_groups, classes)
     group = data.group.to(sim.device)
-    sums = group_sum(ops.node_unfairness(logits.to(sim.device), sim), group, num_groups)
+    sums = group_totals(logits.to(sim.device), sim, group, num_groups)
     unfairness = (sums[1:] / pairs_by_group(sim, group, num_groups)).cpu()
     known = unfairness[~unfairness.isnan()]
     measured = {key: float(value) for key, value in rates.overall_rates(counts).items()} | {

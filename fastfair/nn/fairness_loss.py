@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 
 from fastfair import _checks, ops
-from fastfair.ops.group_sum import group_sum
+from fastfair.ops.group_totals import group_totals, takes_pieces
 from fastfair.ops.group_unfairness import check_pairs, count_groups, group_tensor, pairs_by_group
-from fastfair.ops.inputs import check_similarity
+from fastfair.ops.inputs import check_floats, check_similarity
 from fastfair.similarity import Similarity
+from fastfair.similarity.pieces import Pieces
 
 #: The default α times W, the sum of S off its diagonal. IF / W does not grow with the graph.
 ALPHA_TIMES_WEIGHT = 1.0
@@ -41,6 +42,8 @@ class FairnessLoss(torch.nn.Module):
         compared, pairs = _compared_groups(sim, group, self.num_groups)
         for name, buffer in (("group", group), ("_compared", compared), ("_pairs", pairs)):
             self.register_buffer(name, buffer, persistent=False)
+        self._pieces: dict[torch.dtype, Pieces] = {}
+        self._pieces_for(torch.float32)
         weight = float(sim.off_diagonal_sums().numpy().sum())
         group_pairs = max(1, len(compared) * (len(compared) - 1) // 2)
         self.alpha = _checks.non_negative("alpha", ALPHA_TIMES_WEIGHT / (weight or 1) if alpha is None else alpha)
@@ -49,13 +52,24 @@ class FairnessLoss(torch.nn.Module):
     def forward(self, z: Tensor, nodes: Tensor | None = None) -> Tensor:
         """z is [N] or [N, d]. With `nodes`, z has a row for each of them, and S is restricted to them."""
         sim, group, compared, pairs = self.sim, self.group, self._compared, self._pairs
-        if nodes is not None:
+        check_floats("z", z)
+        pieces = None
+        if nodes is None:
+            pieces = self._pieces_for(torch.promote_types(z.dtype, torch.float32))
+        else:
             nodes = _checks.node_numbers("nodes", nodes, sim.num_nodes).to(group.device)
             sim, group = sim.subgraph(nodes), group[nodes]
             compared, pairs = _compared_groups(sim, group, self.num_groups)
-        sums = group_sum(ops.node_unfairness(z, sim), group, self.num_groups)
+        sums = group_totals(z, sim, group, self.num_groups, pieces)
         loss = sums.sum() * (self.alpha / 2)
         return loss.add(ops.gdif_loss(sums.index_select(0, compared) / pairs), alpha=self.beta) if self.beta else loss
+
+    def _pieces_for(self, dtype: torch.dtype) -> Pieces | None:
+        if not takes_pieces(self.sim, self.num_groups):
+            return None
+        if dtype not in self._pieces and not torch.compiler.is_compiling():
+            self._pieces[dtype] = Pieces.split(self.sim.operand(dtype), self.group, self.num_groups)
+        return self._pieces.get(dtype)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> FairnessLoss:
         super()._apply(fn, recurse)
@@ -67,7 +81,7 @@ class FairnessLoss(torch.nn.Module):
 
 
 def _compared_groups(sim: Similarity, group: Tensor, num_groups: int) -> tuple[Tensor, Tensor]:
-    """The groups that have a pair off the diagonal, as places in `group_sum`'s result, and their m_p."""
+    """The groups that have a pair off the diagonal, as places in `group_totals`' result, and their m_p."""
     linked = group[(sim.off_diagonal_sums() > 0).to(group.device)]
     present = torch.bincount(linked + 1, minlength=1 + num_groups)[1:].nonzero()[:, 0]
     return present + 1, pairs_by_group(sim, group, num_groups)[present]

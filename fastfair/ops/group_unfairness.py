@@ -4,15 +4,14 @@ import torch
 from torch import Tensor
 
 from fastfair import _checks
-from fastfair.ops.group_sum import group_sum
-from fastfair.ops.inputs import check_device
-from fastfair.ops.node_unfairness import node_unfairness
+from fastfair.ops.group_totals import group_totals
+from fastfair.ops.inputs import check_device, check_similarity
 from fastfair.similarity import Similarity
 
 
 def individual_unfairness(z: Tensor, sim: Similarity) -> Tensor:
     """IF = ½ Σ_ij S_ij ‖z_i − z_j‖², which is tr(ZᵀLZ) for symmetric S. z is [N] or [N, d]."""
-    return group_sum(node_unfairness(z, sim), None, 0)[0] / 2
+    return group_totals(z, sim, None, 0)[0] / 2
 
 
 def group_unfairness(z: Tensor, sim: Similarity, group: Tensor, num_groups: int | None = None) -> Tensor:
@@ -21,7 +20,7 @@ def group_unfairness(z: Tensor, sim: Similarity, group: Tensor, num_groups: int 
     `group` is [N] integers, −1 for unknown, and the result is [G]. Give `num_groups` to compile this, or to spare
     a GPU the wait that checking `group` takes.
     """
-    unfairness = node_unfairness(z, sim)
+    check_similarity(sim)
     group = group_tensor(group, sim.num_nodes)
     check_device("group", group, sim)
     if num_groups is not None and (torch.compiler.is_compiling() or group.device.type != "cpu"):
@@ -30,7 +29,7 @@ def group_unfairness(z: Tensor, sim: Similarity, group: Tensor, num_groups: int 
         num_groups = count_groups(group, num_groups)
         pairs = pairs_by_group(sim, group, num_groups)
         check_pairs(pairs)
-    return group_sum(unfairness, group, num_groups)[1:] / pairs
+    return group_totals(z, sim, group, num_groups)[1:] / pairs
 
 
 def group_tensor(group: Any, num_nodes: int) -> Tensor:

@@ -10,15 +10,19 @@ from torch import Tensor
 
 
 class Csr(NamedTuple):
-    """64-bit row offsets, 32-bit columns that ascend within a row, and weights."""
+    """64-bit row offsets, 32-bit columns and weights."""
 
     offsets: Tensor
     columns: Tensor
     weights: Tensor
 
     @staticmethod
+    def offsets_for(lengths: Tensor) -> Tensor:
+        return torch.cat([lengths.new_zeros(1), lengths.cumsum(0)])
+
+    @staticmethod
     def from_lengths(lengths: Tensor, columns: Tensor, weights: Tensor) -> Csr:
-        return Csr(torch.cat([lengths.new_zeros(1), lengths.cumsum(0)]), columns.int(), weights)
+        return Csr(Csr.offsets_for(lengths), columns.int(), weights)
 
     @staticmethod
     def from_sorted(rows: Tensor, columns: Tensor, weights: Tensor, num_rows: int) -> Csr:

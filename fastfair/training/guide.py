@@ -8,6 +8,7 @@ from fastfair import _checks
 from fastfair.metrics.scores import centred
 from fastfair.nn import FairnessLoss, SimilarityAttention
 from fastfair.nn.graph import Graph
+from fastfair.ops.norm_head import norm_head
 from fastfair.similarity import Similarity
 from fastfair.training.classifier import Classifier, train_on_labels
 from fastfair.training.loop import Trainer
@@ -18,11 +19,12 @@ from fastfair.training.task import Task
 class FairHead(Module):
     def __init__(self, in_channels: int, width: int, num_classes: int) -> None:
         super().__init__()
-        self.attention = SimilarityAttention(in_channels, width)
+        self.attention = SimilarityAttention(in_channels, width, bias=False)
+        self.bias = torch.nn.Parameter(torch.zeros(width))
         self.norm, self.head = LayerNorm(width), Head(width, num_classes)
 
     def forward(self, embeddings: Tensor, sim: Similarity) -> Tensor:
-        return self.head(self.norm(self.attention(embeddings, sim)).relu_())
+        return norm_head(self.attention(embeddings, sim), self.bias, self.norm, self.head)
 
 
 class GUIDE(Classifier):
