@@ -35,7 +35,16 @@ def compiler() -> list[str]:
 
 
 def host_command(*flags: str) -> list[str]:
-    common = ["-std=c++17", "-O3", "-fPIC", "-fvisibility=hidden", "-ffp-contract=fast", "-fno-math-errno", "-Wall", f"-I{SOURCE}"]
+    common = [
+        "-std=c++17",
+        "-O3",
+        "-fPIC",
+        "-fvisibility=hidden",
+        "-ffp-contract=fast",
+        "-fno-math-errno",
+        "-Wall",
+        f"-I{SOURCE}",
+    ]
     return [*compiler(), *common, *flags, *shlex.split(os.environ.get("CXXFLAGS", ""))]
 
 
@@ -44,7 +53,11 @@ def cpu_units(flags: Sequence[str] = (), avx512: Sequence[str] = AVX512) -> list
     if platform.machine() == "x86_64":
         instruction_sets |= {"avx2": (32, AVX2), "avx512": (64, avx512)}
     kernels = [
-        Unit(name, SOURCE / "cpu/kernels.cpp", host_command(f"-DFF_ISA={name}", f"-DFF_VECTOR_BYTES={size}", *isa, *flags))
+        Unit(
+            name,
+            SOURCE / "cpu/kernels.cpp",
+            host_command(f"-DFF_ISA={name}", f"-DFF_VECTOR_BYTES={size}", *isa, *flags),
+        )
         for name, (size, isa) in instruction_sets.items()
     ]
     shared = ("instruction_sets", "similarity", "threads")
@@ -59,9 +72,16 @@ def bindings_unit(flags: Sequence[str] = ()) -> Unit:
 def build(units: Sequence[Unit], folder: Path, link_flags: Sequence[str] = ()) -> Path:
     """Compiles what has changed in `folder`, and returns the module's path."""
     if shutil.which(compiler()[0]) is None:
-        raise RuntimeError(f"fastfair needs a C++17 compiler, and {compiler()[0]!r} was not found. Install one or set CXX.")
+        raise RuntimeError(
+            f"fastfair needs a C++17 compiler, and {compiler()[0]!r} was not found. Install one or set CXX."
+        )
     lines = ["rule compile", "  command = $run -MD -MF $out.d -c $in -o $out", "  depfile = $out.d", "  deps = gcc"]
-    lines += ["  description = compile $out", "rule link", "  command = $run $in -o $out $flags", "  description = link $out"]
+    lines += [
+        "  description = compile $out",
+        "rule link",
+        "  command = $run $in -o $out $flags",
+        "  description = link $out",
+    ]
     for unit in units:
         source = str(unit.source).replace("$", "$$").replace(" ", "$ ").replace(":", "$:")
         lines += [f"build {unit.name}.o: compile {source}", f"  run = {_quote(unit.command)}"]

@@ -49,7 +49,8 @@ template <class T>
 NodeUnfairness<T> unfairness_view(const Views& views, const Tensor& z, const CsrTensors& matrix,
                                   const CsrTensors& transpose, bool factored, const OptionalTensor& pull,
                                   const Tensor& summary) {
-  const int64_t nodes = z.size(0), width = padded_width(z, 1), columns = factored ? row_count(transpose) : nodes;
+  const int64_t nodes = z.size(0), width = padded_width(z, 1),
+                columns = factored ? row_count(transpose) : nodes;
   return {views.csr<T>(matrix, nodes),
           views.csr<T>(transpose, columns),
           factored,
@@ -70,28 +71,31 @@ void node_unfairness(uintptr_t stream, Tensor z, CsrTensors matrix, CsrTensors t
   });
 }
 
-void node_unfairness_backward(uintptr_t stream, Tensor z, CsrTensors matrix, CsrTensors transpose, bool factored,
-                              Tensor grad, Tensor pull, Tensor summary, Tensor scratch, Tensor pairs, Tensor grad_z) {
+void node_unfairness_backward(uintptr_t stream, Tensor z, CsrTensors matrix, CsrTensors transpose,
+                              bool factored, Tensor grad, Tensor pull, Tensor summary, Tensor scratch,
+                              Tensor pairs, Tensor grad_z) {
   dispatch(z, stream, [&](auto zero, const auto& kernels, const Views& views, Queue queue) {
     using T = decltype(zero);
     const auto forward = unfairness_view<T>(views, z, matrix, transpose, factored, pull, summary);
-    kernels.node_unfairness_backward({forward, views.get<T>(grad, z.size(0), "grad"),
-                                      summary_view<T>(views, scratch, factored ? forward.transpose.rows : 0, forward.width),
-                                      views.get<T>(pairs, 2 * z.size(0), "pairs"), views.get<T>(grad_z, z.count(), "grad_z")},
-                                     queue);
+    kernels.node_unfairness_backward(
+        {forward, views.get<T>(grad, z.size(0), "grad"),
+         summary_view<T>(views, scratch, factored ? forward.transpose.rows : 0, forward.width),
+         views.get<T>(pairs, 2 * z.size(0), "pairs"), views.get<T>(grad_z, z.count(), "grad_z")},
+        queue);
   });
 }
 
 template <class T>
-GroupUnfairness<T> pieces_view(const Views& views, const Tensor& z, const CsrTensors& matrix, const CsrTensors& transpose,
-                               const Tensor& starts, const Tensor& slots, const Tensor& summary) {
+GroupUnfairness<T> pieces_view(const Views& views, const Tensor& z, const CsrTensors& matrix,
+                               const CsrTensors& transpose, const Tensor& starts, const Tensor& slots,
+                               const Tensor& summary) {
   return {unfairness_view<T>(views, z, matrix, transpose, true, std::nullopt, summary),
-          views.get<int64_t>(starts, starts.count(), "starts"), views.get<int64_t>(slots, row_count(transpose), "slots"),
-          starts.count() - 1};
+          views.get<int64_t>(starts, starts.count(), "starts"),
+          views.get<int64_t>(slots, row_count(transpose), "slots"), starts.count() - 1};
 }
 
-void group_unfairness(uintptr_t, Tensor z, CsrTensors matrix, CsrTensors transpose, Tensor starts, Tensor slots,
-                      Tensor partial, Tensor sums, Tensor summary) {
+void group_unfairness(uintptr_t, Tensor z, CsrTensors matrix, CsrTensors transpose, Tensor starts,
+                      Tensor slots, Tensor partial, Tensor sums, Tensor summary) {
   dispatch_cpu(z, [&](auto zero, const auto& kernels, const Views& views) {
     using T = decltype(zero);
     auto problem = pieces_view<T>(views, z, matrix, transpose, starts, slots, summary);
@@ -102,8 +106,9 @@ void group_unfairness(uintptr_t, Tensor z, CsrTensors matrix, CsrTensors transpo
   });
 }
 
-void group_unfairness_backward(uintptr_t, Tensor z, CsrTensors matrix, CsrTensors transpose, Tensor starts, Tensor slots,
-                               int64_t parts, Tensor grad, Tensor summary, Tensor scratch, Tensor grad_z) {
+void group_unfairness_backward(uintptr_t, Tensor z, CsrTensors matrix, CsrTensors transpose, Tensor starts,
+                               Tensor slots, int64_t parts, Tensor grad, Tensor summary, Tensor scratch,
+                               Tensor grad_z) {
   dispatch_cpu(z, [&](auto zero, const auto& kernels, const Views& views) {
     using T = decltype(zero);
     auto forward = pieces_view<T>(views, z, matrix, transpose, starts, slots, summary);
@@ -132,9 +137,10 @@ void group_sum(uintptr_t stream, Tensor values, OptionalTensor group, Tensor par
     using T = decltype(zero);
     const int64_t nodes = values.count(), slots = sums.count(), parts = partial.size(0);
     if (parts == 0 || slots == 0) throw std::invalid_argument("partial is empty");
-    kernels.group_sum({views.get<T>(values, nodes, "values"), views.get<int64_t>(group, nodes, "group"), nodes, slots,
-                       parts, views.get<double>(partial, parts * slots, "partial"), views.get<T>(sums, slots, "sums")},
-                      queue);
+    kernels.group_sum(
+        {views.get<T>(values, nodes, "values"), views.get<int64_t>(group, nodes, "group"), nodes, slots,
+         parts, views.get<double>(partial, parts * slots, "partial"), views.get<T>(sums, slots, "sums")},
+        queue);
   });
 }
 
@@ -145,7 +151,8 @@ template <class T>
 Attention<T> attention_view(const Views& views, const AttentionTensors& tensors, const CsrTensors& matrix,
                             double negative_slope, double dropout, const OptionalTensor& seed) {
   const auto& [value, score_dst, score_src, out, tilt, softmax] = tensors;
-  const int64_t nodes = value.size(0), heads = value.size(1), width = padded_width(value, 2), slots = nodes * heads;
+  const int64_t nodes = value.size(0), heads = value.size(1), width = padded_width(value, 2),
+                slots = nodes * heads;
   if (!(dropout >= 0 && dropout < 1)) throw std::invalid_argument("dropout must be in [0, 1)");
   return {views.csr<T>(matrix, nodes),
           heads,
@@ -160,10 +167,11 @@ Attention<T> attention_view(const Views& views, const AttentionTensors& tensors,
           views.get<T>(softmax, slots * 2, "softmax")};
 }
 
-void similarity_attention(uintptr_t stream, AttentionTensors tensors, CsrTensors matrix, double negative_slope,
-                          double dropout, OptionalTensor seed) {
+void similarity_attention(uintptr_t stream, AttentionTensors tensors, CsrTensors matrix,
+                          double negative_slope, double dropout, OptionalTensor seed) {
   dispatch(tensors[0], stream, [&](auto zero, const auto& kernels, const Views& views, Queue queue) {
-    kernels.similarity_attention(attention_view<decltype(zero)>(views, tensors, matrix, negative_slope, dropout, seed), queue);
+    kernels.similarity_attention(
+        attention_view<decltype(zero)>(views, tensors, matrix, negative_slope, dropout, seed), queue);
   });
 }
 
@@ -193,10 +201,11 @@ void product(uintptr_t stream, Tensor x, CsrTensors matrix, Tensor out) {
 }
 
 template <class T>
-NormHead<T> norm_head_view(const Views& views, const Tensor& x, const Tensor& parameters, const OptionalTensor& out) {
+NormHead<T> norm_head_view(const Views& views, const Tensor& x, const Tensor& parameters,
+                           const OptionalTensor& out) {
   const int64_t rows = x.size(0);
-  return {rows, views.get<T>(x, rows * kNormHeadWidth, "x"), views.get<T>(parameters, 4 * kNormHeadWidth, "parameters"),
-          views.get<T>(out, rows, "out")};
+  return {rows, views.get<T>(x, rows * kNormHeadWidth, "x"),
+          views.get<T>(parameters, 4 * kNormHeadWidth, "parameters"), views.get<T>(out, rows, "out")};
 }
 
 void norm_head(uintptr_t, Tensor x, Tensor parameters, Tensor out) {
@@ -208,13 +217,15 @@ void norm_head(uintptr_t, Tensor x, Tensor parameters, Tensor out) {
 void norm_head_backward(uintptr_t, Tensor x, Tensor parameters, Tensor grad, Tensor grad_x, Tensor partial) {
   dispatch_cpu(x, [&](auto zero, const auto& kernels, const Views& views) {
     using T = decltype(zero);
-    kernels.norm_head_backward({norm_head_view<T>(views, x, parameters, std::nullopt), views.get<T>(grad, x.size(0), "grad"),
-                                partial.size(0), views.get<T>(grad_x, x.count(), "grad_x"),
+    kernels.norm_head_backward({norm_head_view<T>(views, x, parameters, std::nullopt),
+                                views.get<T>(grad, x.size(0), "grad"), partial.size(0),
+                                views.get<T>(grad_x, x.count(), "grad_x"),
                                 views.get<T>(partial, partial.size(0) * parameters.count(), "partial")});
   });
 }
 
-Overlap overlap_view(const Tensor& rows, const CsrTensors& matrix, const CsrTensors& transpose, int64_t workers) {
+Overlap overlap_view(const Tensor& rows, const CsrTensors& matrix, const CsrTensors& transpose,
+                     int64_t workers) {
   if (rows.device != Tensor::kCpu || workers < 1) throw std::invalid_argument("S is built on the CPU");
   const Views views(rows);
   return {views.csr<double>(matrix, row_count(matrix)), views.csr<double>(transpose, row_count(transpose)),
@@ -222,7 +233,8 @@ Overlap overlap_view(const Tensor& rows, const CsrTensors& matrix, const CsrTens
 }
 
 void hubs(uintptr_t, Tensor rows, CsrTensors matrix, CsrTensors transpose, Tensor out) {
-  find_hubs(overlap_view(rows, matrix, transpose, INT64_MAX), Views(rows).get<int64_t>(out, row_count(matrix), "hubs"));
+  find_hubs(overlap_view(rows, matrix, transpose, INT64_MAX),
+            Views(rows).get<int64_t>(out, row_count(matrix), "hubs"));
 }
 
 void count_similar(uintptr_t, Tensor rows, CsrTensors matrix, CsrTensors transpose, Tensor hubs, Tensor marks,
@@ -230,7 +242,8 @@ void count_similar(uintptr_t, Tensor rows, CsrTensors matrix, CsrTensors transpo
   const Views views(rows);
   const int64_t nodes = row_count(matrix), workers = marks.size(0);
   count_overlaps(overlap_view(rows, matrix, transpose, workers), views.get<int64_t>(hubs, nodes, "hubs"),
-                 views.get<int32_t>(marks, workers * nodes * 2, "marks"), views.get<int64_t>(counts, nodes, "counts"));
+                 views.get<int32_t>(marks, workers * nodes * 2, "marks"),
+                 views.get<int64_t>(counts, nodes, "counts"));
 }
 
 void fill_similar(uintptr_t, Tensor rows, CsrTensors matrix, CsrTensors transpose, OptionalTensor row_sums,
@@ -238,12 +251,14 @@ void fill_similar(uintptr_t, Tensor rows, CsrTensors matrix, CsrTensors transpos
   dispatch_cpu(weights, [&](auto zero, const auto&, const Views& views) {
     using T = decltype(zero);
     const int64_t nodes = row_count(matrix), workers = sums.size(0), entries = columns.count();
-    fill_overlaps<T>(overlap_view(rows, matrix, transpose, workers),
-                     {views.get<double>(row_sums, nodes, "row_sums"), views.get<int64_t>(offsets, rows.count() + 1, "offsets"),
-                      views.get<int32_t>(columns, entries, "columns"), views.get<T>(weights, entries, "weights"),
-                      views.get<double>(sums, workers * nodes, "sums"),
-                      views.get<uint64_t>(bits, workers * overlap_words(nodes), "bits"),
-                      views.get<uint64_t>(ranking, workers * nodes, "ranking")});
+    fill_overlaps<T>(
+        overlap_view(rows, matrix, transpose, workers),
+        {views.get<double>(row_sums, nodes, "row_sums"),
+         views.get<int64_t>(offsets, rows.count() + 1, "offsets"),
+         views.get<int32_t>(columns, entries, "columns"), views.get<T>(weights, entries, "weights"),
+         views.get<double>(sums, workers * nodes, "sums"),
+         views.get<uint64_t>(bits, workers * overlap_words(nodes), "bits"),
+         views.get<uint64_t>(ranking, workers * nodes, "ranking")});
   });
 }
 

@@ -64,7 +64,8 @@ class Views {
     };
     const Tensor::Code code = std::is_floating_point_v<T> ? Tensor::kFloat : Tensor::kInteger;
     require(tensor.code == code && tensor.bits == 8 * sizeof(T), "has the wrong dtype");
-    require(tensor.device == lead_.device && tensor.device_index == lead_.device_index, "is on another device");
+    require(tensor.device == lead_.device && tensor.device_index == lead_.device_index,
+            "is on another device");
     require(tensor.count() == count, "has the wrong size");
     require(tensor.contiguous(), "is not contiguous");
     return reinterpret_cast<T*>(static_cast<char*>(tensor.data) + tensor.byte_offset);

@@ -28,6 +28,11 @@ if os.environ.get("FASTFAIR_ISA"):
 device_types = {"cpu"}
 
 
+def has_shortcuts(device: torch.device) -> bool:
+    """Whether the kernels that pay only on a CPU can be used."""
+    return device.type == "cpu" and "cpu" in device_types
+
+
 def launch(kernel: str, *arguments: Any) -> None:
     """Runs a kernel. Its arguments are tensors, tuples of tensors, and plain values."""
     getattr(module, kernel)(0, *map(_export, arguments))
@@ -40,7 +45,7 @@ def _export(argument: Any) -> Any:
 
 
 def define(schema: str, allocate: Callable[..., Any]) -> Callable[[Callable[..., None]], Any]:
-    """Registers an op. `allocate(*inputs)` makes its outputs, and the decorated `fill(outputs, *inputs)` writes them."""
+    """Registers an op. `allocate(*inputs)` makes its outputs; the decorated `fill(outputs, *inputs)` writes them."""
     name = schema.partition("(")[0]
 
     def register(fill: Callable[..., None]) -> Any:

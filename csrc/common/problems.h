@@ -28,8 +28,12 @@ struct Summary {
   T* scalars;
 
   // At width 1 a column's four figures are one load. Wider vectors are kept apart, to stay aligned.
-  FF_INLINE T* vectors_of(int64_t k, int64_t width) const { return vectors + k * (width == 1 ? 4 : 2 * width); }
-  FF_INLINE T* scalars_of(int64_t k, int64_t width) const { return width == 1 ? vectors + 4 * k + 2 : scalars + 2 * k; }
+  FF_INLINE T* vectors_of(int64_t k, int64_t width) const {
+    return vectors + k * (width == 1 ? 4 : 2 * width);
+  }
+  FF_INLINE T* scalars_of(int64_t k, int64_t width) const {
+    return width == 1 ? vectors + 4 * k + 2 : scalars + 2 * k;
+  }
 };
 
 // A pivot is moved to the mean when the rest of Q is under this share of it, as later sums would cancel.

@@ -29,22 +29,23 @@ void for_each_piece(const GroupUnfairness<T>& problem, const Body& shared_body) 
 template <class T>
 void group_unfairness(const GroupUnfairness<T>& p) {
   summarize_columns(p.pieces);
-  for_each_piece(p, [p](auto walk, int64_t column, int64_t part, int64_t s, int64_t begin, int64_t end) FF_LAMBDA {
-    const Summary<T>& summary = p.pieces.summary;
-    const int64_t width = walk.known(p.pieces.width);
-    const T *own = summary.vectors_of(s, width) + column, *own_scalars = summary.scalars_of(s, width);
-    typename decltype(walk)::Value between{};
-    T within = 0;
-    for (int64_t t = begin; t < end; ++t) {
-      const T *other = summary.vectors_of(t, width) + column, *scalars = summary.scalars_of(t, width);
-      const auto difference = walk.own(own) - walk.own(other);
-      const auto first = walk.own(other + width), own_first = walk.own(own + width);
-      const auto pull = scalars[0] * difference + first;
-      between += own_scalars[0] * (difference * (pull + first)) - T(2) * (own_first * pull);
-      within += scalars[0] * own_scalars[1] + own_scalars[0] * scalars[1];
-    }
-    p.partial[part * p.part_stride + p.slot_of[s]] += walk.total(between) + (column == 0 ? within : 0);
-  });
+  for_each_piece(
+      p, [p](auto walk, int64_t column, int64_t part, int64_t s, int64_t begin, int64_t end) FF_LAMBDA {
+        const Summary<T>& summary = p.pieces.summary;
+        const int64_t width = walk.known(p.pieces.width);
+        const T *own = summary.vectors_of(s, width) + column, *own_scalars = summary.scalars_of(s, width);
+        typename decltype(walk)::Value between{};
+        T within = 0;
+        for (int64_t t = begin; t < end; ++t) {
+          const T *other = summary.vectors_of(t, width) + column, *scalars = summary.scalars_of(t, width);
+          const auto difference = walk.own(own) - walk.own(other);
+          const auto first = walk.own(other + width), own_first = walk.own(own + width);
+          const auto pull = scalars[0] * difference + first;
+          between += own_scalars[0] * (difference * (pull + first)) - T(2) * (own_first * pull);
+          within += scalars[0] * own_scalars[1] + own_scalars[0] * scalars[1];
+        }
+        p.partial[part * p.part_stride + p.slot_of[s]] += walk.total(between) + (column == 0 ? within : 0);
+      });
   for (int64_t slot = 0; slot < p.slots; ++slot) {
     double total = 0;
     for (int64_t part = 0; part < p.parts; ++part) total += p.partial[part * p.part_stride + slot];
@@ -54,24 +55,25 @@ void group_unfairness(const GroupUnfairness<T>& p) {
 
 template <class T>
 void group_unfairness_backward(const GroupUnfairnessBackward<T>& b) {
-  for_each_piece(b.forward, [b](auto walk, int64_t column, int64_t, int64_t s, int64_t begin, int64_t end) FF_LAMBDA {
-    const Summary<T>& summary = b.forward.pieces.summary;
-    const int64_t width = walk.known(b.forward.pieces.width);
-    const auto pivot = walk.own(summary.vectors_of(s, width) + column);
-    typename decltype(walk)::Value first{};
-    T total = 0;
-    for (int64_t t = begin; t < end; ++t) {
-      const T* other = summary.vectors_of(t, width) + column;
-      const T grad = 2 * (b.grad[b.forward.slot_of[s]] + b.grad[b.forward.slot_of[t]]);
-      const T weight = *summary.scalars_of(t, width);
-      first += grad * (weight * (pivot - walk.own(other)) + walk.own(other + width));
-      total += grad * weight;
-    }
-    T* vectors = b.summary.vectors_of(s, width) + column;
-    walk.store(vectors, pivot);
-    walk.store(vectors + width, first);
-    *b.summary.scalars_of(s, width) = total;
-  });
+  for_each_piece(b.forward,
+                 [b](auto walk, int64_t column, int64_t, int64_t s, int64_t begin, int64_t end) FF_LAMBDA {
+                   const Summary<T>& summary = b.forward.pieces.summary;
+                   const int64_t width = walk.known(b.forward.pieces.width);
+                   const auto pivot = walk.own(summary.vectors_of(s, width) + column);
+                   typename decltype(walk)::Value first{};
+                   T total = 0;
+                   for (int64_t t = begin; t < end; ++t) {
+                     const T* other = summary.vectors_of(t, width) + column;
+                     const T grad = 2 * (b.grad[b.forward.slot_of[s]] + b.grad[b.forward.slot_of[t]]);
+                     const T weight = *summary.scalars_of(t, width);
+                     first += grad * (weight * (pivot - walk.own(other)) + walk.own(other + width));
+                     total += grad * weight;
+                   }
+                   T* vectors = b.summary.vectors_of(s, width) + column;
+                   walk.store(vectors, pivot);
+                   walk.store(vectors + width, first);
+                   *b.summary.scalars_of(s, width) = total;
+                 });
   const NodeUnfairness<T>& p = b.forward.pieces;
   for_each_row_tile(p.matrix, p.width, [b](const auto& row, int64_t column) FF_LAMBDA {
     const int64_t width = row.known(b.forward.pieces.width), at = row.index * width + column;

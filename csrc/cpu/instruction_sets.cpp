@@ -5,9 +5,9 @@
 
 namespace fastfair {
 
-#define FF_DECLARE(isa)          \
-  namespace isa {                \
-  extern const Backend backend;  \
+#define FF_DECLARE(isa)         \
+  namespace isa {               \
+  extern const Backend backend; \
   }
 FF_DECLARE(baseline)
 FF_DECLARE(avx2)

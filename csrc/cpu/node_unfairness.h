@@ -30,8 +30,8 @@ FF_INLINE auto moments(const Row& row, const typename Row::Value& pivot, const T
 
 // The pull on one node, and its unfairness, from the summaries of the columns that it belongs to.
 template <class Row, class T>
-FF_INLINE auto spread(const Row& row, const typename Row::Value& own, const Summary<T>& summary, int64_t column,
-                      int64_t width) {
+FF_INLINE auto spread(const Row& row, const typename Row::Value& own, const Summary<T>& summary,
+                      int64_t column, int64_t width) {
   using Value = typename Row::Value;
   return row.sum([&](auto& sums, const auto& step, auto weight) FF_LAMBDA {
     const auto add = [&](const Value& pivot, const Value& first, auto total, auto second) FF_LAMBDA {
@@ -60,7 +60,8 @@ void summarize_columns(const NodeUnfairness<T>& p) {
   for_each_row_tile(p.transpose, p.width, [p](const auto& row, int64_t column) FF_LAMBDA {
     const int64_t width = row.known(p.width);
     const T* z = p.z + column;
-    T *vectors = p.summary.vectors_of(row.index, width) + column, *scalars = p.summary.scalars_of(row.index, width);
+    T *vectors = p.summary.vectors_of(row.index, width) + column,
+      *scalars = p.summary.scalars_of(row.index, width);
     auto pivot = row.own(z + row.matrix.columns[row.begin] * width);
     for (bool moved = false;; moved = true) {
       const auto sums = moments<false>(row, pivot, z, width);

@@ -19,11 +19,13 @@ struct NormHeadRow {
     const T variance = (centred * centred).sum() / kNormHeadWidth + T(1e-5);
     inverse_deviation = 1 / (sizeof(T) == 4 ? __builtin_sqrtf(variance) : T(__builtin_sqrt(variance)));
     normed = inverse_deviation * centred;
-    active = normed * Value::load(p.parameters + kNormHeadWidth) + Value::load(p.parameters + 2 * kNormHeadWidth);
+    active =
+        normed * Value::load(p.parameters + kNormHeadWidth) + Value::load(p.parameters + 2 * kNormHeadWidth);
   }
 
   FF_INLINE Value where_active(Value x) const {
-    FF_UNROLL for (int i = 0; i < Value::kParts; ++i) x.part[i] = active.part[i] <= 0 ? Value{}.part[i] : x.part[i];
+    FF_UNROLL for (int i = 0; i < Value::kParts; ++i) x.part[i] =
+        active.part[i] <= 0 ? Value{}.part[i] : x.part[i];
     return x;
   }
 };
@@ -52,7 +54,8 @@ void norm_head_backward(const NormHeadBackward<T>& problem) {
       const NormHeadRow<T> row(b.forward, i);
       const Value by_active = row.where_active(b.grad[i] * Value::load(parameters + 3 * kNormHeadWidth));
       const Value by_normed = by_active * Value::load(parameters + kNormHeadWidth);
-      const T along = (by_normed * row.normed).sum() / kNormHeadWidth, mean = by_normed.sum() / kNormHeadWidth;
+      const T along = (by_normed * row.normed).sum() / kNormHeadWidth,
+              mean = by_normed.sum() / kNormHeadWidth;
       const Value by_x = row.inverse_deviation * (by_normed - (mean + along * row.normed));
       by_x.store(b.grad_x + i * kNormHeadWidth);
       sums[0] += by_x;

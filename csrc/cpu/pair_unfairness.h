@@ -25,7 +25,8 @@ template <class T>
 void pair_unfairness_backward(const PairUnfairness<T>& problem, Queue) {
   for_each_tile<T>(problem.width, [p = problem](auto walk, int64_t column) {
     using Walk = decltype(walk);
-    const auto add = [&](int64_t at, const auto& x) FF_LAMBDA { Walk::store(p.out + at, Walk::own(p.out + at) + x); };
+    const auto add = [&](int64_t at, const auto& x)
+                         FF_LAMBDA { Walk::store(p.out + at, Walk::own(p.out + at) + x); };
     for (int64_t e = 0; e < p.pairs;) {
       const int64_t node = p.first[e], i = node * p.width + column, stop = lesser(e + kChunk, p.pairs);
       const auto own = Walk::own(p.z + i);

@@ -83,16 +83,16 @@ struct Pack {
     return fold<T, kLanes>(total, [](auto a, auto b) FF_LAMBDA { return a + b; });
   }
 
-#define FF_OPERATOR(op)                                                             \
-  friend FF_INLINE Pack operator op(const Pack& a, const Pack& b) {                 \
-    Pack c;                                                                         \
+#define FF_OPERATOR(op)                                                            \
+  friend FF_INLINE Pack operator op(const Pack& a, const Pack& b) {                \
+    Pack c;                                                                        \
     FF_UNROLL for (int i = 0; i < kParts; ++i) c.part[i] = a.part[i] op b.part[i]; \
-    return c;                                                                       \
-  }                                                                                 \
-  friend FF_INLINE Pack operator op(T a, const Pack& b) {                           \
-    Pack c;                                                                         \
+    return c;                                                                      \
+  }                                                                                \
+  friend FF_INLINE Pack operator op(T a, const Pack& b) {                          \
+    Pack c;                                                                        \
     FF_UNROLL for (int i = 0; i < kParts; ++i) c.part[i] = a op b.part[i];         \
-    return c;                                                                       \
+    return c;                                                                      \
   }
   FF_OPERATOR(+)
   FF_OPERATOR(-)
@@ -151,7 +151,8 @@ FF_INLINE Record<Batch<T>, Fields> gather_records(const T* from, const int32_t* 
       return _mm256_set1_pd(pair);
     };
     const auto two = [&](int lane) FF_LAMBDA { return _mm256_blend_pd(one(lane), one(lane + 1), 0xa); };
-    const __m256 a = (__m256)_mm256_blend_pd(two(0), two(4), 0xc), b = (__m256)_mm256_blend_pd(two(2), two(6), 0xc);
+    const __m256 a = (__m256)_mm256_blend_pd(two(0), two(4), 0xc),
+                 b = (__m256)_mm256_blend_pd(two(2), two(6), 0xc);
     return {{_mm256_shuffle_ps(a, b, 0x88), _mm256_shuffle_ps(a, b, 0xdd)}};
   } else if constexpr (sizeof(T) == 4) {
     const auto one = [&](int lane) FF_LAMBDA {

@@ -20,14 +20,17 @@ void for_each_row(const Overlap& overlap, const Body& body) {
   parallel_tasks((overlap.row_count + kRowsPerTask - 1) / kRowsPerTask, task, overlap.workers);
 }
 
-int64_t length(const Csr<double>& matrix, int64_t row) { return matrix.offsets[row + 1] - matrix.offsets[row]; }
+int64_t length(const Csr<double>& matrix, int64_t row) {
+  return matrix.offsets[row + 1] - matrix.offsets[row];
+}
 
 // body(column, weight)
 template <class Body>
 void for_each_entry(const Csr<double>& matrix, int64_t row, const Body& body) {
   const int32_t* columns = matrix.columns;
   const double* weights = matrix.weights;
-  for (int64_t e = matrix.offsets[row], end = matrix.offsets[row + 1]; e < end; ++e) body(columns[e], weights[e]);
+  for (int64_t e = matrix.offsets[row], end = matrix.offsets[row + 1]; e < end; ++e)
+    body(columns[e], weights[e]);
 }
 
 // A set of nodes that gives its members in ascending order without a sort. A second level of bits marks

@@ -35,7 +35,8 @@ void run_tasks(int64_t tasks, int64_t most_workers, Task task, const void* conte
   if (torch_get_num_threads) torch_get_num_threads(&threads);
   const int64_t workers = std::min({tasks, most_workers, int64_t(threads)});
   if (workers <= 1) return work(0, 1, &job);
-  if (torch_parallel_for(0, workers, 1, work, &job) != 0) throw std::runtime_error("torch_parallel_for failed");
+  if (torch_parallel_for(0, workers, 1, work, &job) != 0)
+    throw std::runtime_error("torch_parallel_for failed");
 }
 
 int64_t first_row(const int64_t* offsets, int64_t rows, int64_t task, int64_t tasks) {

@@ -39,7 +39,8 @@ struct PaddedChunk {
   }
 
   FF_INLINE Chunk<T> chunk(const Csr<T>& matrix, int64_t begin, int64_t row_end) {
-    const Chunk<T> direct{matrix.columns + begin, matrix.weights + begin, lesser<int64_t>(row_end - begin, kChunk)};
+    const Chunk<T> direct{matrix.columns + begin, matrix.weights + begin,
+                          lesser<int64_t>(row_end - begin, kChunk)};
     if (__builtin_expect(begin + direct.count + kAhead <= matrix.entries, 1)) return direct;
     fill(direct.columns, direct.weights, direct.count);
     return {columns, weights, direct.count};
@@ -180,7 +181,8 @@ struct Tile {
 
 template <class Walk, class T, class Body>
 FF_INLINE typename Walk::Totals sum_chunk(const Chunk<T>& chunk, const Body& body) {
-  return Walk::sum(chunk, [&](auto& sums, const auto& step) FF_LAMBDA { body(sums, step, step.entry(chunk.weights)); });
+  return Walk::sum(
+      chunk, [&](auto& sums, const auto& step) FF_LAMBDA { body(sums, step, step.entry(chunk.weights)); });
 }
 
 // A row of a matrix. Most are `Short`: one chunk, which can be read in place.
@@ -193,10 +195,12 @@ struct Row : WalkType {
   // Sums body(sums, step, weight) over the row.
   template <class Body>
   FF_INLINE typename Walk::Totals sum(const Body& body) const {
-    if constexpr (Short) return sum_chunk<Walk>(Chunk<T>{matrix.columns + begin, matrix.weights + begin, end - begin}, body);
+    if constexpr (Short)
+      return sum_chunk<Walk>(Chunk<T>{matrix.columns + begin, matrix.weights + begin, end - begin}, body);
     typename Walk::Totals totals;
     PaddedChunk<T> padded;
-    for (int64_t at = begin; at < end; at += kChunk) totals += sum_chunk<Walk>(padded.chunk(matrix, at, end), body);
+    for (int64_t at = begin; at < end; at += kChunk)
+      totals += sum_chunk<Walk>(padded.chunk(matrix, at, end), body);
     return totals;
   }
 };

@@ -8,7 +8,7 @@ from pathlib import Path
 TIMEOUT = 30
 
 
-class DataError(RuntimeError):
+class DataError(OSError):
     """A data set's files are missing, could not be downloaded, or are not the published ones."""
 
 

@@ -42,7 +42,7 @@ def with_labels(source: Any) -> Data:
     if not any(name in data for name in MASKS):
         data.update(random_split(data.y >= 0, seed=0))
     for name in MASKS:
-        data[name] = _mask(f"data.{name}", data[name] if name in data else [], data.num_nodes)
+        data[name] = _mask(f"data.{name}", getattr(data, name, []), data.num_nodes)
     if "group" not in data:
         data.group = degree_groups(data.edge_index, data.num_nodes)
         data.group_names = ["low degree", "middle degree", "high degree"][: count_groups(data.group)]

@@ -18,7 +18,7 @@ def synthetic(
     """A seeded graph with a planted bias. It describes no real people.
 
     Nodes lie on a ring and link to those nearby, and their class follows their place. Each group is half the size
-    of the one before. `bias` sets how much noisier the later groups' features are, how far the first feature gives
+    of the one before. `bias` sets how much noisier the later groups' features and links are, how far the first feature gives
     the group away, and how much the group sways the class.
     """
     for name, value in (("num_nodes", num_nodes), ("num_classes", num_classes), ("degree", degree)):
@@ -47,7 +47,7 @@ def synthetic(
     x[:, 0] += 3 * disadvantage
 
     first = torch.arange(num_nodes).repeat(degree // 2)
-    second = (first + (degree * normal(len(first))).round().long()) % num_nodes
+    second = (first + (degree * (1 + disadvantage[first]) * normal(len(first))).round().long()) % num_nodes
     edge_index = to_undirected(remove_self_loops(torch.stack([first, second]))[0], num_nodes=num_nodes)
     masks = random_split(torch.ones(num_nodes, dtype=torch.bool), seed)
     return Data(x=x / x.std(0), edge_index=edge_index, y=merit.argmax(1), group=group, **masks)

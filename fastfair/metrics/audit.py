@@ -39,7 +39,9 @@ def audit(
     nodes, num_groups = _measured_nodes(data, mask), count_groups(data.group)
     classes, y = 2 if logits.dim() == 1 else logits.shape[1], data.y[nodes]
     if y.max() >= classes:
-        raise ValueError(f"scores has shape {list(logits.shape)}, for {classes} classes, but data.y holds {int(y.max())}")
+        raise ValueError(
+            f"scores has shape {list(logits.shape)}, for {classes} classes, but data.y holds {int(y.max())}"
+        )
 
     predicted = _decide(logits[nodes], kind, threshold)
     counts = rates.confusion(y.numpy(), predicted.numpy(), data.group[nodes].numpy(), num_groups, classes)

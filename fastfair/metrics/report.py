@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,10 +24,10 @@ METRICS = {
 }
 
 
-def format_metric(key: str, value: float) -> str:
+def format_metric(key: str, value: float, like: float | None = None) -> str:
     if math.isnan(value):
         return "undefined"
-    return f"{value:,.1f}" if key == "individual_unfairness" and abs(value) >= 100 else f"{value:.4f}"
+    return f"{value:,.1f}" if key == "individual_unfairness" and abs(like or value) >= 100 else f"{value:.4f}"
 
 
 @dataclass
@@ -41,6 +42,23 @@ class Report:
     #: What a reader should know, such as why a metric is undefined.
     notes: list[str] = field(default_factory=list)
 
+    @staticmethod
+    def average(reports: Sequence[Report]) -> Report:
+        """The mean of several seeds' reports, with their sample deviation."""
+        metrics = pd.DataFrame([report.metrics for report in reports])
+        first = reports[0].by_group
+        by_group = (sum(report.by_group for report in reports) / len(reports)).astype(first.dtypes)
+        notes = list(dict.fromkeys(note for report in reports for note in report.notes))
+        std = metrics.std(ddof=min(1, len(reports) - 1), skipna=False)
+        return Report(metrics.mean(skipna=False).to_dict(), std.to_dict(), by_group, notes)
+
+    def describe(self, key: str) -> str:
+        """A metric as text, with its deviation if it has one."""
+        if key not in self.metrics:
+            return ""
+        spread = f" ± {format_metric(key, self.std[key], self.metrics[key])}" if self.std[key] > 0 else ""
+        return format_metric(key, self.metrics[key]) + spread
+
     def to_dict(self) -> dict[str, Any]:
         """The report as JSON can hold it, with None for NaN."""
         groups = self.by_group.reset_index().to_dict("records")
@@ -52,7 +70,7 @@ class Report:
         }
 
     def __repr__(self) -> str:
-        lines = [f"{METRICS[key][0]:<20}{format_metric(key, value):>12}" for key, value in self.metrics.items()]
+        lines = [f"{METRICS[key][0]:<20}{self.describe(key)}" for key in self.metrics]
         return "\n".join([*lines, *self.notes])
 
 

@@ -22,7 +22,7 @@ _MOST_GROUPS = 4
 
 def takes_pieces(sim: Similarity, num_groups: int) -> bool:
     """Whether splitting the factor by group, once, makes `group_totals` faster."""
-    return sim.factored and sim.device.type == "cpu" and num_groups <= _MOST_GROUPS
+    return sim.factored and num_groups <= _MOST_GROUPS and _native.has_shortcuts(sim.device)
 
 
 def group_totals(

@@ -1,4 +1,3 @@
-
 from torch import Tensor
 
 from fastfair import _native, reference
@@ -44,7 +43,9 @@ def _backward(
     grad_z: Tensor, grad: Tensor, z: Tensor, pull: Tensor, summary: Tensor, factored: bool, *sparse: Tensor
 ) -> None:
     scratch = summary.new_empty(summary.shape), z.new_empty(z.shape[0], 2)
-    _native.launch("node_unfairness_backward", z, *split_sparse(sparse), factored, grad, pull, summary, *scratch, grad_z)
+    _native.launch(
+        "node_unfairness_backward", z, *split_sparse(sparse), factored, grad, pull, summary, *scratch, grad_z
+    )
 
 
 register_quadratic(_forward, _backward)

@@ -1,4 +1,3 @@
-
 from torch import Tensor
 
 from fastfair import _native, reference
@@ -23,7 +22,9 @@ def pair_unfairness(z: Tensor, sim: Similarity, nodes: Tensor | None = None) -> 
     return edge_index.clone() if z.requires_grad else edge_index, _forward(z, edge_index, weight)
 
 
-@_native.define(f"pair_unfairness({_ARGUMENTS}) -> Tensor", lambda z, edge_index, weight: weight.new_empty(weight.shape))
+@_native.define(
+    f"pair_unfairness({_ARGUMENTS}) -> Tensor", lambda z, edge_index, weight: weight.new_empty(weight.shape)
+)
 def _forward(out: Tensor, z: Tensor, edge_index: Tensor, weight: Tensor) -> None:
     _native.launch("pair_unfairness", z, edge_index, weight, out)
 

@@ -63,7 +63,11 @@ def _check(value: Tensor, score_dst: Tensor, score_src: Tensor, sim: Similarity,
 
 @_native.define(
     f"similarity_attention({_INPUTS}, {_SETTINGS}) -> (Tensor, Tensor, Tensor)",
-    lambda value, *_: (value.new_empty(value.shape), value.new_empty(value.shape), value.new_empty(*value.shape[:2], 2)),
+    lambda value, *_: (
+        value.new_empty(value.shape),
+        value.new_empty(value.shape),
+        value.new_empty(*value.shape[:2], 2),
+    ),
 )
 def _forward(outputs: tuple[Tensor, ...], *inputs: Any) -> None:
     matrix, _ = split_sparse(inputs[6:])

@@ -124,7 +124,9 @@ class Similarity:
             return self
         moved = Similarity(self._held, self.factored, self.dtype, device)
         moved._origin, moved._off_diagonal = self._origin, self._off_diagonal
-        moved._matrices |= {dtype: matrix.to(device, dtype) for dtype, matrix in self._matrices.items() if self.factored}
+        moved._matrices |= {
+            dtype: matrix.to(device, dtype) for dtype, matrix in self._matrices.items() if self.factored
+        }
         moved._row_lengths = None if self._row_lengths is None else self._row_lengths.to(device)
         return moved
 

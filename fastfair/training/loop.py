@@ -25,7 +25,9 @@ class Trainer:
     #: For each stage, the training and validation loss of each epoch: [epochs, 2].
     history: dict[str, Tensor] = field(default_factory=dict)
 
-    def run(self, stage: str, network: torch.nn.Module, objective: Objective, epochs: int, keep_from: int | None) -> None:
+    def run(
+        self, stage: str, network: torch.nn.Module, objective: Objective, epochs: int, keep_from: int | None
+    ) -> None:
         """Leaves `network` at its lowest validation loss from epoch `keep_from` on, or at its last if that is None."""
         state = Stage(network, objective, epochs, keep_from, self.learning_rate, self.weight_decay)
         for start in range(0, epochs, _EPOCHS_BETWEEN_READS):

@@ -1,0 +1,3 @@
+from fastfair.cli import main
+
+main()

@@ -1,0 +1,21 @@
+import platform
+from importlib import metadata
+from typing import Any
+
+import torch
+
+from fastfair import __version__, _native
+
+
+def installation() -> dict[str, Any]:
+    return {
+        "fastfair": __version__,
+        "python": platform.python_version(),
+        "torch": str(torch.__version__),
+        "torch_geometric": metadata.version("torch-geometric"),
+        "instruction_set": _native.module.instruction_set(),
+        "instruction_sets": _native.module.instruction_sets(),
+        "threads": torch.get_num_threads(),
+        "cuda_built": "cuda" in _native.device_types,
+        "cuda_available": "cuda" in _native.device_types and torch.cuda.is_available(),
+    }

@@ -1,0 +1,78 @@
+"""Results go to standard output, and progress to standard error."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from fastfair.metrics import Report
+
+
+def printable(text: object) -> str:
+    """Users' text, with control characters spelled out so that the terminal does not obey them."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
+
+
+def print_json(result: dict[str, Any]) -> None:
+    print(as_json(result))
+
+
+def as_json(result: dict[str, Any]) -> str:
+    return json.dumps(result, indent=2, allow_nan=False)
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD)
+    for place, name in enumerate(header):
+        table.add_column(Text(printable(name)), justify="right" if place else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console = Console()
+    console.print(Text(printable(title), style="bold"), soft_wrap=True)
+    Console(width=None if console.is_terminal else 200).print(table)
+
+
+def print_reports(title: str, reports: dict[str, Report]) -> None:
+    from fastfair.metrics.report import METRICS
+
+    keys = [key for key in METRICS if any(key in report.metrics for report in reports.values())]
+    rows = [[METRICS[key][0], *(report.describe(key) for report in reports.values())] for key in keys]
+    print_table(title, ["", *reports], rows)
+    for name, report in reports.items():
+        for note in report.notes:
+            print(printable(f"{name}: {note}"))
+
+
+@contextmanager
+def progress_bars() -> Iterator[Callable[[str], Callable[[str, int, int], None]]]:
+    """Gives a function that makes a progress callback for a label. Off a terminal, each quarter gets a line."""
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
+
+    console = Console(stderr=True)
+    columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn()
+    bars = Progress(*columns, console=console, refresh_per_second=2, redirect_stdout=False)
+    tasks, quarters = {}, {}
+
+    def update(name: str, done: int, total: int) -> None:
+        if console.is_terminal:
+            if name not in tasks:
+                bars.start()
+                tasks[name] = bars.add_task(name, total=total)
+            bars.update(tasks[name], completed=done)
+        elif quarters.get(name, 0) < 4 * done // total:
+            quarters[name] = 4 * done // total
+            console.print(f"{name}: {done}/{total}", markup=False, highlight=False)
+
+    try:
+        yield lambda label: lambda stage, done, total: update(f"{label}, {stage}", done, total)
+    finally:
+        if tasks:
+            bars.stop()

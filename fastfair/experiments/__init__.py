@@ -1,0 +1,5 @@
+"""The papers' experiments, as data."""
+
+from fastfair.experiments.presets import preset
+
+__all__ = ["preset"]

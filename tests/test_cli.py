@@ -1,0 +1,53 @@
+import json
+
+import pytest
+
+from tests.command import python
+
+QUICK = ["guide", "--dataset", "synthetic", "--init-epochs", 5, "--epochs", 8]
+
+
+def test_info(fastfair):
+    facts = json.loads(fastfair("info", "--json").out)
+    assert facts["instruction_set"] in facts["instruction_sets"]
+    assert {"fastfair", "torch", "threads", "cuda_built", "cuda_available"} <= facts.keys()
+    assert facts["instruction_set"] in fastfair("info").out
+
+
+def test_guide_sets_the_plain_backbone_beside_it(fastfair):
+    result = fastfair(*QUICK, "--backbone", "jk", "--seeds", 2)
+    assert all(word in result.out for word in ("synthetic", "Plain JK", "GUIDE", "Geary's C", "±"))
+    assert "GUIDE, seed 1, fairness: 8/8" in result.err
+
+
+def test_out_keeps_the_results_of_every_run(fastfair, tmp_path):
+    first, second = (json.loads(fastfair(*QUICK, "--json", "--out", tmp_path, "--seed", seed).out) for seed in (0, 1))
+    assert first["metrics"] != second["metrics"] != second["plain"]["metrics"]
+    assert json.loads((tmp_path / "report.json").read_text()) == second
+    assert json.loads((tmp_path / "earlier-1/report.json").read_text()) == first
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--dataset", "credt"], "Did you mean 'credit'"),
+        (["--backbone", "gat"], "backbone must be one of gcn, gin, jk"),
+        (["--alpha", "nan"], "alpha must be a finite number"),
+        (["--alpha", "1e38"], "non-finite"),
+        (["--device", "cuda:99"], "device 'cuda:99' cannot be used"),
+        (["--out", __file__], "File exists"),
+    ],
+)
+def test_bad_input_gets_one_message(fastfair, arguments, message):
+    result = fastfair(*QUICK, *arguments, fails=True)
+    assert message in result.failure
+    assert result.out == ""
+
+
+def test_help_does_not_import_torch():
+    assert python("import sys, fastfair.cli; print('torch' in sys.modules)") == "False\n"
+
+
+def test_the_ops_need_only_torch():
+    code = "import sys, fastfair as ff; ff.ops, ff.nn, ff.Similarity; print(*sys.modules)"
+    assert not {"torch_geometric", "pandas", "scipy", "pooch", "typer"} & set(python(code).split())

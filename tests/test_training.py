@@ -1,0 +1,125 @@
+import pytest
+import torch
+from torch_geometric.data import Data
+from torch_geometric.nn.models import GraphSAGE
+
+import fastfair as ff
+
+
+def quick(method=ff.GUIDE, **settings):
+    stages = {"init_epochs": 10} if method is ff.GUIDE else {}
+    return method(**{"epochs": 12, **stages, **settings})
+
+
+@pytest.mark.parametrize(("classes", "groups", "scale"), [(2, 2, 1), (2, 2, 100), (4, 3, 1)])
+def test_guide_is_fairer_than_its_backbone_with_default_weights(classes, groups, scale):
+    data = ff.datasets.synthetic(1000, num_classes=classes, num_groups=groups)
+    data.x *= scale
+    models = ff.Vanilla(epochs=150, learning_rate=0.01), ff.GUIDE(init_epochs=100, epochs=300, learning_rate=0.01)
+    plain, fair = (ff.audit(model.fit(data).predict(data), data).metrics for model in models)
+    best = groups * (groups - 1) / 2
+    assert fair["individual_unfairness"] < plain["individual_unfairness"] / 4
+    assert fair["geary_c"] < plain["geary_c"]
+    assert fair["gdif"] < 1.05 * best < plain["gdif"]
+    assert fair["auc"] > plain["auc"] - 0.04 > 0.75
+
+
+@pytest.mark.parametrize("method", [ff.Vanilla, ff.GUIDE])
+@pytest.mark.parametrize("backbone", ["gcn", "gin", "jk", GraphSAGE(12, 7, 2, dropout=0.5)], ids=lambda b: str(b)[:9])
+def test_a_fit_depends_on_its_seed_and_on_no_test_label(data, method, backbone):
+    scrambled = data.clone()
+    scrambled.y[data.test_mask] = torch.randint(5, (int(data.test_mask.sum()),))
+    state = torch.get_rng_state()
+    logits = quick(method, backbone=backbone).fit(data).predict(data)
+    assert logits.shape == (600,)
+    assert torch.equal(quick(method, backbone=backbone).fit(scrambled).predict(data), logits)
+    assert not torch.equal(quick(method, backbone=backbone, seed=1).fit(data).predict(data), logits)
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+@pytest.mark.parametrize("backbone", ["gcn", "gin"])
+def test_the_epoch_with_the_lowest_validation_loss_is_kept(data, backbone):
+    model = ff.Vanilla(backbone, epochs=60, learning_rate=0.2).fit(data)
+    losses, logits = model.history["backbone"][:, 1], model.predict(data)[data.val_mask]
+    assert losses.argmin() < 59
+    kept = torch.nn.functional.binary_cross_entropy_with_logits(logits, data.y[data.val_mask].float())
+    torch.testing.assert_close(kept, losses.min())
+
+
+def test_guide_keeps_its_lowest_total_loss_after_the_first_sixth(data):
+    model = ff.GUIDE(init_epochs=20, epochs=60, learning_rate=0.1).fit(data)
+    logits, sim = model.predict(data), ff.Similarity.from_graph(data.edge_index, 600)
+    entropy = torch.nn.functional.binary_cross_entropy_with_logits(logits[data.val_mask], data.y[data.val_mask].float())
+    total = entropy + ff.nn.FairnessLoss(sim, data.group, **model.fairness_weights)(logits)
+    torch.testing.assert_close(total, model.history["fairness"][10:, 1].min())
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda data: ff.Similarity.from_graph(data.edge_index, data.num_nodes, metric="jaccard", top_k=5),
+        lambda data: ff.Similarity.from_features(data.x, 4),
+    ],
+)
+def test_a_model_rebuilds_its_s_on_new_data(data, build):
+    model, new = quick().fit(data, build(data)), ff.datasets.synthetic(200, seed=1)
+    assert torch.equal(model.predict(Data(x=new.x, edge_index=new.edge_index)), model.predict(new, build(new)))
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda data: ff.Similarity.from_matrix(torch.rand(600, 600)),
+        lambda data: ff.Similarity.from_graph(data.edge_index[:, :99], 600),
+    ],
+)
+def test_an_s_that_does_not_come_from_the_data_must_be_given_again(data, build):
+    model = quick().fit(data, build(data))
+    with pytest.raises(ValueError, match=r"explicit S.*pass sim"):
+        model.predict(data)
+
+
+def test_plain_pyg_data_needs_no_masks_or_groups(data):
+    plain = Data(x=data.x.double(), edge_index=data.edge_index, y=data.y[:, None].float())
+    report = ff.audit(quick().fit(plain).predict(plain), plain)
+    assert report.by_group.index.tolist() == ["low degree", "middle degree", "high degree"]
+    assert sorted(plain.keys()) == ["edge_index", "x", "y"]
+
+
+def test_a_non_finite_loss_stops_the_fit(data):
+    model = ff.GUIDE(alpha=1e38, init_epochs=1, epochs=10**6)
+    with pytest.raises(FloatingPointError, match="non-finite at epoch 1 of the fairness stage"):
+        model.fit(data)
+    with pytest.raises(RuntimeError, match="not fitted"):
+        model.predict(data)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("x", torch.full((600, 2), torch.inf), r"data.x\[0, 0\] is inf"),
+        ("y", torch.ones(600), "every training node has the label 1"),
+        ("y", torch.full((600,), 0.5), r"data.y\[0\] is 0.5"),
+        ("val_mask", torch.zeros(600, dtype=torch.bool), "data.val_mask selects no labelled node"),
+        ("group", torch.zeros(5, dtype=torch.long), r"group must have shape \[600\]"),
+        ("edge_index", torch.tensor([[0], [600]]), r"edge_index\[1, 0\] is 600"),
+    ],
+)
+def test_bad_data_is_named(data, key, value, message):
+    data[key] = value
+    with pytest.raises(ValueError, match=message):
+        quick().fit(data)
+
+
+def test_predict_checks_the_number_of_features(data):
+    with pytest.raises(ValueError, match="3 columns, but the model was fitted on 12"):
+        quick().fit(data).predict(ff.datasets.synthetic(50, num_features=3))
+
+
+def test_guide_on_credit_at_the_papers_settings(data_root):
+    data = ff.datasets.load("credit")
+    model = ff.GUIDE(**ff.experiments.preset("guide", "credit")).fit(data)
+    metrics = ff.audit(model.predict(data), data).metrics
+    assert metrics["auc"] >= 0.67
+    assert metrics["individual_unfairness"] <= 2700
+    assert metrics["gdif"] <= 1.01
