@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import platform
+import re
 import shlex
 import shutil
 import subprocess
@@ -16,9 +17,20 @@ from pathlib import Path
 import pybind11
 
 SOURCE = Path(__file__).resolve().parent / "csrc"
+DEVELOPMENT_FOLDER = SOURCE.parent / "build/native"
 MODULE_FILE = "_C" + sysconfig.get_config_var("EXT_SUFFIX")
 AVX2 = ("-mavx2", "-mfma")
 AVX512 = (*AVX2, "-mavx512f", "-mavx512vl", "-mavx512dq", "-mavx512bw")
+# Code for 8.0 also runs on 8.6 and 8.9. The newest that nvcc knows is kept as PTX too, for later cards.
+COMMON_ARCHITECTURES = ("7.5", "8.0", "9.0", "10.0", "12.0")
+NAMED_ARCHITECTURES = {
+    "Volta": "7.0+PTX",
+    "Turing": "7.5+PTX",
+    "Ampere": "8.0 8.6+PTX",
+    "Ada": "8.9+PTX",
+    "Hopper": "9.0+PTX",
+    "Blackwell": "10.0 12.0+PTX",
+}
 
 
 @dataclass(frozen=True)
@@ -64,6 +76,64 @@ def cpu_units(flags: Sequence[str] = (), avx512: Sequence[str] = AVX512) -> list
     return kernels + [Unit(name, SOURCE / f"cpu/{name}.cpp", host_command(*flags)) for name in shared]
 
 
+def find_nvcc() -> str | None:
+    wanted = os.environ.get("FASTFAIR_CUDA", "")
+    if wanted not in ("", "0", "1"):
+        raise RuntimeError(f"FASTFAIR_CUDA must be 0 or 1, but is {wanted!r}")
+    home = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH")
+    folders = [*([f"{home}/bin"] if home else []), os.environ.get("PATH", ""), "/usr/local/cuda/bin"]
+    nvcc = None if wanted == "0" else shutil.which("nvcc", path=os.pathsep.join(folders))
+    if wanted == "1" and nvcc is None:
+        raise RuntimeError("FASTFAIR_CUDA is 1, but nvcc was not found. Put it on PATH or set CUDA_HOME.")
+    return nvcc
+
+
+def architecture_flags(nvcc: str) -> list[str]:
+    listed = os.environ.get("TORCH_CUDA_ARCH_LIST", "").strip() or _default_architectures(nvcc)
+    for name, numbers in NAMED_ARCHITECTURES.items():
+        listed = listed.replace(name, numbers)
+    flags = []
+    for architecture in listed.replace(";", " ").replace(",", " ").split():
+        if not (match := re.fullmatch(r"(\d+)\.(\d[af]?)(\+PTX)?", architecture)):
+            raise RuntimeError(f"TORCH_CUDA_ARCH_LIST holds {architecture!r}, which is not like 8.0 or 9.0+PTX")
+        kinds, number = ("sm", "compute") if match[3] else ("sm",), match[1] + match[2]
+        flags += [f"-gencode=arch=compute_{number},code={kind}_{number}" for kind in kinds]
+    return flags
+
+
+def _default_architectures(nvcc: str) -> str:
+    known = _output(nvcc, "--list-gpu-arch").split()
+    visible = sorted(set(_output("nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader").split()))
+    if visible and all(f"compute_{name.replace('.', '')}" in known for name in visible):
+        return " ".join(visible)
+    return " ".join(name for name in COMMON_ARCHITECTURES if f"compute_{name.replace('.', '')}" in known) + "+PTX"
+
+
+def _output(*command: str) -> str:
+    return (
+        subprocess.run(command, capture_output=True, text=True, check=False).stdout if shutil.which(command[0]) else ""
+    )
+
+
+def cuda_units(nvcc: str) -> list[Unit]:
+    command = [
+        nvcc,
+        "-std=c++17",
+        "-O3",
+        f"-I{SOURCE}",
+        "-Xcompiler=-fPIC,-fvisibility=hidden",
+        *architecture_flags(nvcc),
+    ]
+    return [Unit(f"cuda_{source.stem}", source, command) for source in sorted(SOURCE.glob("cuda/*.cu"))]
+
+
+def cuda_link_flags(nvcc: str) -> list[str]:
+    """The runtime is linked statically and hidden, so that it cannot clash with torch's or need a driver to load."""
+    plan = subprocess.run([nvcc, "--dryrun", "unit.o"], capture_output=True, text=True, check=True).stderr
+    folders = [word for line in re.findall(r"LIBRARIES=(.*)", plan) for word in shlex.split(line)]
+    return [*folders, "-lcudart_static", "-ldl", "-lrt", "-lpthread", "-Wl,--exclude-libs,ALL"]
+
+
 def bindings_unit(flags: Sequence[str] = ()) -> Unit:
     includes = [f"-isystem{path}" for path in (pybind11.get_include(), sysconfig.get_paths()["include"])]
     return Unit("bindings", SOURCE / "bindings.cpp", host_command("-Os", *includes, *flags))
@@ -99,6 +169,15 @@ def build(units: Sequence[Unit], folder: Path, link_flags: Sequence[str] = ()) -
 
 
 def build_package(folder: Path) -> Path:
+    if nvcc := find_nvcc():
+        try:
+            return build(
+                [*cuda_units(nvcc), bindings_unit(["-DFF_WITH_CUDA"]), *cpu_units()], folder, cuda_link_flags(nvcc)
+            )
+        except subprocess.CalledProcessError:
+            if os.environ.get("FASTFAIR_CUDA") == "1":
+                raise
+            print("The CUDA build failed, so fastfair is built for the CPU. FASTFAIR_CUDA=1 makes that an error.")
     return build([bindings_unit(), *cpu_units()], folder)
 
 
@@ -114,4 +193,4 @@ def _quote(command: Sequence[str]) -> str:
 
 
 if __name__ == "__main__":
-    install(build_package(SOURCE.parent / "build/native"), SOURCE.parent / "fastfair" / MODULE_FILE)
+    install(build_package(DEVELOPMENT_FOLDER), SOURCE.parent / "fastfair" / MODULE_FILE)

@@ -10,7 +10,9 @@ import native_build
 
 class NinjaBuild(build_ext):
     def build_extension(self, ext: Extension) -> None:
-        module = native_build.build_package(Path(self.build_temp))
+        module = native_build.build_package(
+            native_build.DEVELOPMENT_FOLDER if self.editable_mode else Path(self.build_temp)
+        )
         native_build.install(module, Path(self.get_ext_fullpath(ext.name)))
 
 

@@ -4,6 +4,7 @@
 #include "cpu/instruction_sets.h"
 #include "cpu/similarity.h"
 #include "cpu/threads.h"
+#include "cuda/backend.h"
 #include "tensor.h"
 
 namespace py = pybind11;
@@ -13,6 +14,9 @@ namespace {
 
 const Backend& backend_for(const Tensor& tensor) {
   if (tensor.device == Tensor::kCpu) return cpu_backend();
+#ifdef FF_WITH_CUDA
+  if (tensor.device == Tensor::kCuda) return cuda::backend;
+#endif
   throw std::invalid_argument("this build of fastfair has no kernels for the tensor's device");
 }
 
@@ -126,6 +130,7 @@ void pair_unfairness(uintptr_t stream, Tensor z, Tensor edge_index, Tensor weigh
     const int64_t pairs = weight.count(), width = padded_width(z, 1);
     const int64_t* nodes = views.get<int64_t>(edge_index, 2 * pairs, "edge_index");
     const auto kernel = Backward ? kernels.pair_unfairness_backward : kernels.pair_unfairness;
+    if (!kernel) throw std::invalid_argument("this kernel takes CPU tensors");
     kernel({nodes, nodes + pairs, views.get<T>(weight, pairs, "weight"), pairs, width,
             views.get<T>(z, z.size(0) * width, "z"), views.get<T>(out, Backward ? z.count() : pairs, "out")},
            queue);
@@ -280,6 +285,9 @@ PYBIND11_MODULE(_C, module) {
   module.def("instruction_set", instruction_set);
   module.def("set_instruction_set", set_instruction_set);
   module.def("overlap_words", overlap_words);
+#ifdef FF_WITH_CUDA
+  module.def("cuda_fault", cuda::fault);
+#endif
 
   const auto kernel = [&](const char* name, auto function) {
     module.def(name, function, py::call_guard<py::gil_scoped_release>());

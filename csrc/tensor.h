@@ -4,6 +4,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <array>
 #include <optional>
 #include <string>
 #include <type_traits>
@@ -50,7 +51,7 @@ struct Tensor {
 };
 
 using OptionalTensor = std::optional<Tensor>;
-using CsrTensors = std::tuple<Tensor, Tensor, Tensor>;
+using CsrTensors = std::array<Tensor, 4>;
 
 // Turns the tensors of one call into pointers, checking all that can be checked without reading them.
 class Views {
@@ -78,10 +79,15 @@ class Views {
 
   template <class T>
   Csr<T> csr(const CsrTensors& tensors, int64_t rows) const {
-    const auto& [offsets, columns, weights] = tensors;
-    const int64_t entries = columns.count();
-    return {get<int64_t>(offsets, rows + 1, "offsets"), get<int32_t>(columns, entries, "columns"),
-            get<T>(weights, entries, "weights"), rows, entries};
+    const auto& [offsets, columns, weights, schedule] = tensors;
+    const int64_t entries = columns.count(), blocks = schedule.size(0);
+    return {get<int64_t>(offsets, rows + 1, "offsets"),
+            get<int32_t>(columns, entries, "columns"),
+            get<T>(weights, entries, "weights"),
+            rows,
+            entries,
+            get<int32_t>(schedule, blocks * kScheduleWidth, "schedule"),
+            blocks};
   }
 
  private:

@@ -5,15 +5,15 @@ from contextlib import contextmanager
 
 import torch
 
+from fastfair import _native
+
 Device = torch.device | str | None
 
 
 def resolve(device: Device) -> torch.device:
     """The device asked for, or else the GPU if there is one that the kernels run on."""
-    from fastfair import _native
-
     if device is None or device == "auto":
-        device = "cuda" if "cuda" in _native.device_types and torch.cuda.is_available() else "cpu"
+        device = "cuda" if _native.cuda_available() else "cpu"
     try:
         return torch.empty(0, device=device).device
     except (RuntimeError, AssertionError, ImportError) as error:

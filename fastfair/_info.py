@@ -17,5 +17,5 @@ def installation() -> dict[str, Any]:
         "instruction_sets": _native.module.instruction_sets(),
         "threads": torch.get_num_threads(),
         "cuda_built": "cuda" in _native.device_types,
-        "cuda_available": "cuda" in _native.device_types and torch.cuda.is_available(),
+        "cuda_available": _native.cuda_available(),
     }

@@ -3,6 +3,7 @@
 import ctypes
 import os
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -25,7 +26,18 @@ module = attach(import_module("fastfair._C"))
 if os.environ.get("FASTFAIR_ISA"):
     module.set_instruction_set(os.environ["FASTFAIR_ISA"])
 
-device_types = {"cpu"}
+#: The kinds of device that this build has kernels for.
+device_types = {"cpu", "cuda"} if hasattr(module, "cuda_fault") else {"cpu"}
+
+
+@cache
+def fault(device: torch.device) -> str:
+    """Why the kernels cannot run on a device of a kind that they were built for, such as an old driver."""
+    return module.cuda_fault(device.index or 0) if device.type == "cuda" else ""
+
+
+def cuda_available() -> bool:
+    return "cuda" in device_types and torch.cuda.is_available() and not fault(torch.device("cuda"))
 
 
 def has_shortcuts(device: torch.device) -> bool:
@@ -34,13 +46,17 @@ def has_shortcuts(device: torch.device) -> bool:
 
 
 def launch(kernel: str, *arguments: Any) -> None:
-    """Runs a kernel. Its arguments are tensors, tuples of tensors, and plain values."""
-    getattr(module, kernel)(0, *map(_export, arguments))
+    """Runs a kernel on torch's current stream. Its arguments are tensors, tuples of tensors, and plain values."""
+    lead = arguments[0][0] if isinstance(arguments[0], tuple) else arguments[0]
+    stream = torch.cuda.current_stream(lead.device).cuda_stream if lead.is_cuda else 0
+    getattr(module, kernel)(stream, *map(_export, arguments))
 
 
 def _export(argument: Any) -> Any:
     if isinstance(argument, Tensor):
-        return to_dlpack(argument.contiguous())
+        tensor = argument.contiguous()
+        # A GPU loads 16 bytes at a time. Only inputs can be misaligned, as outputs are freshly allocated.
+        return to_dlpack(tensor.clone() if tensor.data_ptr() % 16 else tensor)
     return tuple(map(_export, argument)) if isinstance(argument, tuple) else argument
 
 

@@ -2,12 +2,15 @@
 
 import importlib.util
 import os
+import shutil
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import native_build
 
 FOLDER = Path(__file__).resolve().parents[1] / "build"
+EMULATOR = Path(__file__).resolve().parent / "emulator"
 SANITIZING = bool(os.environ.get("FASTFAIR_SANITIZE"))
 SANITIZER = ["-fsanitize=address", "-fno-omit-frame-pointer", "-O1", "-g1"]
 
@@ -27,9 +30,46 @@ def sanitized():
     return native_build.build([native_build.bindings_unit(["-O0"]), *units], FOLDER / "sanitized", SANITIZER)
 
 
+def _emulated_units(flags):
+    # Alignment is checked because a GPU, unlike a CPU, faults on a misaligned load.
+    checks = ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error", "-fcf-protection=none"]
+    kernel = native_build.host_command(f"-I{EMULATOR}", "-O1", "-Wno-unknown-pragmas", *checks, *flags, "-x", "c++")
+    sources = [*sorted(native_build.SOURCE.glob("cuda/*.cu")), EMULATOR / "emulator.cpp"]
+    host = [unit for unit in native_build.cpu_units(flags) if unit.name in ("similarity", "threads")]
+    return [
+        native_build.bindings_unit(["-O0"]),
+        *host,
+        *(native_build.Unit(f"cuda_{s.stem}", s, kernel) for s in sources),
+    ]
+
+
+@cache
+def emulated():
+    """The CUDA sources under the emulator."""
+    flags = SANITIZER if SANITIZING else []
+    return native_build.build(
+        _emulated_units(flags), FOLDER / ("emulated_sanitized" if SANITIZING else "emulated"), flags
+    )
+
+
+def emulated_with(source):
+    """The same with one source, and the headers beside it, swapped for a copy."""
+    root = source.parents[1]
+    shutil.copytree(emulated().parent, root / root.name)
+    units = [
+        replace(unit, source=source, command=[*unit.command, "-O0", "-iquote", str(root)])
+        if unit.source.name == source.name
+        else unit
+        for unit in _emulated_units([])
+    ]
+    return native_build.build(units, root / root.name)
+
+
 @cache
 def load(path):
     from fastfair import _native
 
     spec = importlib.util.spec_from_file_location(f"{path.parent.name}._C", path)
-    return _native.attach(importlib.util.module_from_spec(spec))
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return _native.attach(module)

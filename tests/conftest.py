@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 import fastfair as ff
 from fastfair import _native
 from tests import builds
+from tests.emulator import emulate
 
 pytest_plugins = ["tests.command"]
 
@@ -26,9 +27,14 @@ def seeded():
     torch.manual_seed(0)
 
 
-@pytest.fixture(params=["cpu"])
-def device(request):
+@pytest.fixture(params=["cpu", "emulated", *(["cuda"] if torch.cuda.is_available() else [])])
+def device(request, monkeypatch):
     """The device for a test's tensors, with the back end of the parameter's name behind it."""
+    if request.param == "emulated":
+        emulate(monkeypatch, builds.emulated())
+    if request.param == "cuda":
+        assert _native.cuda_available(), "there is a GPU, but this build has no kernels that run on it"
+        return torch.device("cuda", 0)
     return torch.device("cpu")
 
 

@@ -16,6 +16,7 @@ if __name__ == "__main__":
     from tests import builds
 
     builds.sanitized()
+    builds.emulated()
     # Python itself leaks by design. The sanitizer must see libstdc++ at start-up to follow exceptions.
     runtime = {"LD_PRELOAD": f"{library('libasan.so')} {library('libstdc++.so')}", "ASAN_OPTIONS": "detect_leaks=0"}
     tests = sys.argv[1:] or ["tests/ops", "tests/test_similarity.py"]

@@ -42,7 +42,10 @@ def test_the_epoch_with_the_lowest_validation_loss_is_kept(data, backbone):
     model = ff.Vanilla(backbone, epochs=60, learning_rate=0.2).fit(data)
     losses, logits = model.history["backbone"][:, 1], model.predict(data)[data.val_mask]
     assert losses.argmin() < 59
-    kept = torch.nn.functional.binary_cross_entropy_with_logits(logits, data.y[data.val_mask].float())
+    y, shares = data.y[data.val_mask], data.y[data.train_mask].bincount() / data.train_mask.sum()
+    kept = torch.nn.functional.binary_cross_entropy_with_logits(
+        logits, y.float(), (shares / y.bincount())[y], reduction="sum"
+    )
     torch.testing.assert_close(kept, losses.min())
 
 
@@ -114,6 +117,11 @@ def test_bad_data_is_named(data, key, value, message):
 def test_predict_checks_the_number_of_features(data):
     with pytest.raises(ValueError, match="3 columns, but the model was fitted on 12"):
         quick().fit(data).predict(ff.datasets.synthetic(50, num_features=3))
+
+
+def test_skewed_validation_classes_do_not_select_an_untrained_model(data_root):
+    data = ff.datasets.load("credit")
+    assert ff.audit(ff.Vanilla().fit(data).predict(data), data).metrics["auc"] > 0.68
 
 
 def test_guide_on_credit_at_the_papers_settings(data_root):

@@ -16,12 +16,12 @@ struct Kernels {
   void (*node_unfairness)(const NodeUnfairness<T>&, Queue);
   void (*node_unfairness_backward)(const NodeUnfairnessBackward<T>&, Queue);
   void (*pair_unfairness)(const PairUnfairness<T>&, Queue);
-  void (*pair_unfairness_backward)(const PairUnfairness<T>&, Queue);
   void (*group_sum)(const GroupSum<T>&, Queue);
   void (*similarity_attention)(const Attention<T>&, Queue);
   void (*similarity_attention_backward)(const AttentionBackward<T>&, Queue);
   void (*product)(const Product<T>&, Queue);
   // Shortcuts that pay only on a CPU. Other back ends leave them null.
+  void (*pair_unfairness_backward)(const PairUnfairness<T>&, Queue);
   void (*group_unfairness)(const GroupUnfairness<T>&);
   void (*group_unfairness_backward)(const GroupUnfairnessBackward<T>&);
   void (*norm_head)(const NormHead<T>&);

@@ -16,7 +16,12 @@ struct Csr {
   const T* weights;
   int64_t rows;
   int64_t entries;
+  // For a GPU, a line for each block: the size of its teams of threads, then each team's row or -1.
+  const int32_t* schedule;
+  int64_t blocks;
 };
+
+constexpr int kScheduleWidth = 33;
 
 // For each column k of the factor B, the moments of z about a pivot p near the column's mean:
 //   vectors: p, then M = sum_j b_j (p - z_j)
@@ -36,8 +41,11 @@ struct Summary {
   }
 };
 
-// A pivot is moved to the mean when the rest of Q is under this share of it, as later sums would cancel.
-constexpr double kLeastSpreadShare = 1.0 / 64;
+// Whether a pivot is so far from its column's mean that later sums would cancel, given |M|^2, W and Q.
+template <class T>
+FF_INLINE bool is_off_centre(T first_squared, T total, T second) {
+  return first_squared > T(63.0 / 64) * total * second;
+}
 
 // r_i = sum_j S_ij |z_i - z_j|^2, and pull_i = sum_j S_ij (z_i - z_j) for the backward pass.
 // If `factored`, then S = matrix * transpose.
@@ -107,6 +115,11 @@ struct GroupSum {
   int64_t parts;
   double* partial;  // [parts, slots]
   T* sums;
+
+  FF_INLINE int64_t slot_of(int64_t i) const {
+    const uint64_t slot = group ? uint64_t(group[i]) + 1 : 0;
+    return slot < uint64_t(slots) ? slot : 0;
+  }
 };
 
 struct Dropout {

@@ -13,8 +13,7 @@ void group_sum(const GroupSum<T>& problem, Queue) {
   const int64_t parts = lesser<int64_t>(p.parts, 8);
   for (int64_t i = 0; i < parts * p.slots; ++i) p.partial[i] = 0;
   for (int64_t i = 0, part = 0; i < p.nodes; ++i, part = part + 1 == parts ? 0 : part + 1) {
-    const uint64_t slot = p.group ? uint64_t(p.group[i]) + 1 : 0;
-    p.partial[part * p.slots + (slot < uint64_t(p.slots) ? slot : 0)] += p.values[i];
+    p.partial[part * p.slots + p.slot_of(i)] += p.values[i];
   }
   for (int64_t slot = 0; slot < p.slots; ++slot) {
     double total = 0;

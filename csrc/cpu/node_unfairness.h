@@ -67,7 +67,7 @@ void summarize_columns(const NodeUnfairness<T>& p) {
       const auto sums = moments<false>(row, pivot, z, width);
       const auto first = row.finish(sums.first);
       const T total = row.finish_scalar(sums.scalar), second = sums.second.sum();
-      const bool off_centre = row.dot(first, first) > T(1 - kLeastSpreadShare) * total * second;
+      const bool off_centre = is_off_centre(row.dot(first, first), total, second);
       if (__builtin_expect(moved || !off_centre, 1)) {
         row.store(vectors, pivot);
         row.store(vectors + width, first);

@@ -13,7 +13,7 @@ from fastfair.similarity import Similarity
 from fastfair.similarity.pieces import Pieces
 
 #: The default α times W, the sum of S off its diagonal. IF / W does not grow with the graph.
-ALPHA_TIMES_WEIGHT = 1.0
+ALPHA_TIMES_WEIGHT = 0.25
 #: The default β times the number of pairs of groups.
 BETA_TIMES_PAIRS = 1.0
 
@@ -24,7 +24,7 @@ class FairnessLoss(torch.nn.Module):
         fairness = ff.nn.FairnessLoss(ff.Similarity.from_graph(data.edge_index, data.num_nodes), data.group)
         loss = task_loss + fairness(logits)
 
-    `group` is [N] integers, −1 for unknown. Left unset, α is 1 / W, where W is the sum of S off its diagonal, and β
+    `group` is [N] integers, −1 for unknown. Left unset, α is 0.25 / W, where W is the sum of S off its diagonal, and β
     is 1 / (the number of pairs of groups). A group whose members are similar to no other node has no unfairness to
     equalise, and is left out of the GDIF term.
     """

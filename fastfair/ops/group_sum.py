@@ -6,7 +6,12 @@ from torch import Tensor
 from fastfair import _native
 from fastfair.ops.inputs import has_kernels
 
-_PARTS = 8
+_NODES_IN_A_PART = 2048
+
+
+def slots_of(group: Tensor, num_groups: int) -> Tensor:
+    """1 + each node's group. A group that was never checked and is out of range counts as unknown."""
+    return (group + 1).clamp_min_(0).masked_fill_(group >= num_groups, 0)
 
 
 def group_sum(values: Tensor, group: Tensor | None, num_groups: int) -> Tensor:
@@ -15,7 +20,7 @@ def group_sum(values: Tensor, group: Tensor | None, num_groups: int) -> Tensor:
         return _forward(values, group, num_groups)
     if group is None:
         return values.sum(0, keepdim=True)
-    return values.new_zeros(1 + num_groups).index_add(0, group + 1, values)
+    return values.new_zeros(1 + num_groups).index_add(0, slots_of(group, num_groups), values)
 
 
 @_native.define(
@@ -23,14 +28,15 @@ def group_sum(values: Tensor, group: Tensor | None, num_groups: int) -> Tensor:
     lambda values, group, num_groups: values.new_empty(1 + num_groups),
 )
 def _forward(sums: Tensor, values: Tensor, group: Tensor | None, num_groups: int) -> None:
-    _native.launch("group_sum", values, group, values.new_empty(_PARTS, len(sums), dtype=torch.float64), sums)
+    partial = values.new_empty(min(1 + len(values) // _NODES_IN_A_PART, 256), len(sums), dtype=torch.float64)
+    _native.launch("group_sum", values, group, partial, sums)
 
 
 @_native.define(
     "group_sum_backward(Tensor grad, Tensor group) -> Tensor", lambda grad, group: grad.new_empty(group.shape)
 )
 def _backward(grad_values: Tensor, grad: Tensor, group: Tensor) -> None:
-    torch.index_select(grad, 0, group + 1, out=grad_values)
+    torch.index_select(grad, 0, slots_of(group, len(grad) - 1), out=grad_values)
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

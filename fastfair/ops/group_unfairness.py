@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from fastfair import _checks
+from fastfair.ops.group_sum import slots_of
 from fastfair.ops.group_totals import group_totals
 from fastfair.ops.inputs import check_device, check_similarity
 from fastfair.similarity import Similarity
@@ -51,7 +52,7 @@ def count_groups(group: Tensor, num_groups: int | None = None) -> int:
 
 def pairs_by_group(sim: Similarity, group: Tensor, num_groups: int) -> Tensor:
     """m_p, [G]."""
-    return group.new_zeros(1 + num_groups).index_add(0, group + 1, sim.row_lengths())[1:]
+    return group.new_zeros(1 + num_groups).index_add(0, slots_of(group, num_groups), sim.row_lengths())[1:]
 
 
 def check_pairs(pairs: Tensor) -> None:

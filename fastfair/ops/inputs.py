@@ -40,13 +40,18 @@ def check_embeddings(z: Tensor, sim: Similarity) -> None:
 
 
 def has_kernels(device: torch.device) -> bool:
-    if device.type in _native.device_types:
-        return True
-    if not torch.compiler.is_compiling() and device.type not in _warned:
+    built = device.type in _native.device_types
+    if torch.compiler.is_compiling() or (built and not _native.fault(device)):
+        return built
+    if device.type not in _warned:
         _warned.add(device.type)
+        cause = f" that can run here ({_native.fault(device)})" if built else ""
+        remedy = "Move the tensors to the CPU"
+        if device.type == "cuda":
+            remedy = "Reinstall fastfair with FASTFAIR_CUDA=1 and an nvcc that suits the driver and the card"
         warnings.warn(
-            f"fastfair has no kernels for {device.type} tensors, so it is running its slower reference, which holds "
-            "a row for each entry of S. Move the tensors to the CPU to get the kernels.",
+            f"fastfair has no kernels for {device.type} tensors{cause}, so it is running its slower reference, which "
+            f"holds a row for each entry of S. {remedy} to get the kernels.",
             stacklevel=3,
         )
     return False

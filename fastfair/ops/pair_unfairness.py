@@ -4,6 +4,7 @@ from fastfair import _native, reference
 from fastfair.ops.inputs import check_embeddings, has_kernels, padded_embeddings
 from fastfair.ops.quadratic import allocate_gradient, register_quadratic
 from fastfair.similarity import Similarity
+from fastfair.similarity.sparse import Csr
 
 _ARGUMENTS = "Tensor z, Tensor edge_index, Tensor weight"
 
@@ -31,7 +32,12 @@ def _forward(out: Tensor, z: Tensor, edge_index: Tensor, weight: Tensor) -> None
 
 @_native.define(f"pair_unfairness_backward(Tensor grad, {_ARGUMENTS}) -> Tensor", allocate_gradient)
 def _backward(grad_z: Tensor, grad: Tensor, z: Tensor, edge_index: Tensor, weight: Tensor) -> None:
-    _native.launch("pair_unfairness_backward", z, edge_index, weight * grad, grad_z.zero_())
+    if _native.has_shortcuts(z.device):
+        return _native.launch("pair_unfairness_backward", z, edge_index, weight * grad, grad_z.zero_())
+    # Sorting the pairs by node spares a GPU the atomics. The gradient is then the pull in node unfairness.
+    rows, order = edge_index.flatten().sort(stable=True)
+    both_ways = Csr.from_sorted(rows, edge_index.flip(0).flatten()[order], (2 * weight * grad).repeat(2)[order], len(z))
+    _native.launch("node_unfairness", z, both_ways, both_ways, False, z.new_empty(len(z)), grad_z, z.new_empty(0))
 
 
 register_quadratic(_forward, _backward)

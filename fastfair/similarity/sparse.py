@@ -8,13 +8,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from fastfair.similarity.schedule import schedule_for
+
 
 class Csr(NamedTuple):
-    """64-bit row offsets, 32-bit columns and weights."""
+    """64-bit row offsets, 32-bit columns, weights, and how a GPU shares out the rows."""
 
     offsets: Tensor
     columns: Tensor
     weights: Tensor
+    schedule: Tensor
 
     @staticmethod
     def offsets_for(lengths: Tensor) -> Tensor:
@@ -22,7 +25,8 @@ class Csr(NamedTuple):
 
     @staticmethod
     def from_lengths(lengths: Tensor, columns: Tensor, weights: Tensor) -> Csr:
-        return Csr(Csr.offsets_for(lengths), columns.int(), weights)
+        offsets = Csr.offsets_for(lengths)
+        return Csr(offsets, columns.int(), weights, schedule_for(offsets))
 
     @staticmethod
     def from_sorted(rows: Tensor, columns: Tensor, weights: Tensor, num_rows: int) -> Csr:
@@ -49,7 +53,10 @@ class Csr(NamedTuple):
         return self._replace(weights=weights)
 
     def to(self, device: torch.device, dtype: torch.dtype) -> Csr:
-        return Csr(self.offsets.to(device), self.columns.to(device), self.weights.to(dtype).to(device))
+        if device == self.offsets.device:
+            return self.with_weights(self.weights.to(dtype))
+        offsets = self.offsets.to(device)
+        return Csr(offsets, self.columns.to(device), self.weights.to(dtype).to(device), schedule_for(offsets))
 
     def transposed(self, num_columns: int) -> Csr:
         order = self.columns.argsort(stable=True)

@@ -27,6 +27,7 @@ class Classifier(ABC):
     hidden_channels: the width of the built-in layers.
     scale_features: whether columns that reach beyond ±10 are standardised. A module of your own gets x as it is.
     device: where to train. The default is the GPU, if there is one.
+    cuda_graph: whether a GPU replays each epoch as one CUDA graph, which spares the cost of launching its kernels.
     """
 
     #: Whether `predict` needs S.
@@ -43,6 +44,7 @@ class Classifier(ABC):
         weight_decay: float = 1e-5,
         scale_features: bool = True,
         device: _device.Device = None,
+        cuda_graph: bool = False,
     ) -> None:
         self.backbone = backbone if isinstance(backbone, Module) else _checks.one_of("backbone", backbone, BACKBONES)
         self.epochs = _checks.whole_number("epochs", epochs, 1)
@@ -52,6 +54,7 @@ class Classifier(ABC):
         self.weight_decay = _checks.non_negative("weight_decay", weight_decay)
         self.scale_features = scale_features
         self.device = _device.resolve(device)
+        self.cuda_graph = cuda_graph
         self.network: ModuleDict | None = None
         #: For each stage of the fit, the training and validation loss of each epoch: [epochs, 2].
         self.history: dict[str, Tensor] = {}
@@ -65,7 +68,9 @@ class Classifier(ABC):
         scaling = FeatureScaling(x.shape[1])
         if self.scale_features and isinstance(self.backbone, str):
             scaling.fit(x)
-        trainer = Trainer(self.learning_rate, self.weight_decay, progress)
+        trainer = Trainer(
+            self.learning_rate, self.weight_decay, progress, self.cuda_graph and self.device.type == "cuda"
+        )
         with _device.seeded(self.seed, self.device):
             task = Task(data, self._graph(data, scaling.to(self.device)), sim)
             network = ModuleDict({"scaling": scaling, **self._build(task.graph, task.num_classes)}).to(self.device)

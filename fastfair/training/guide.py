@@ -68,7 +68,8 @@ class GUIDE(Classifier):
 
         def objective() -> tuple[Tensor, Tensor]:
             logits = network.fair(embeddings, task.sim)
-            (train, validation), unfairness = task.labelled_cross_entropy(logits), fairness(centred(logits))
+            train, validation = task.cross_entropy(logits.index_select(0, task.labelled), reweighted=False)
+            unfairness = fairness(centred(logits))
             return train + unfairness, validation + unfairness.detach()
 
         trainer.run("fairness", network.fair, objective, self.epochs, keep_from=self.epochs // 6)

@@ -22,6 +22,7 @@ class Trainer:
     learning_rate: float
     weight_decay: float
     progress: Progress | None = None
+    cuda_graph: bool = False
     #: For each stage, the training and validation loss of each epoch: [epochs, 2].
     history: dict[str, Tensor] = field(default_factory=dict)
 
@@ -32,8 +33,10 @@ class Trainer:
         state = Stage(network, objective, epochs, keep_from, self.learning_rate, self.weight_decay)
         for start in range(0, epochs, _EPOCHS_BETWEEN_READS):
             stop = min(start + _EPOCHS_BETWEEN_READS, epochs)
+            if self.cuda_graph and start and state.graph is None:
+                state.capture()
             for _ in range(start, stop):
-                state.run_epoch()
+                state.graph.replay() if state.graph else state.run_epoch()
             _check_finite(stage, state.losses[start:stop], start)
             if self.progress:
                 self.progress(stage, stop, epochs)
@@ -64,6 +67,14 @@ class Stage:
         self.lowest = torch.full((), torch.inf, device=device)
         self.epoch = torch.zeros(1, dtype=torch.long, device=device)
         self.losses = torch.zeros(epochs, 2, device=device)
+        self.graph: torch.cuda.CUDAGraph | None = None
+
+    def capture(self) -> None:
+        """Records an epoch as a CUDA graph, without running it. Earlier epochs must have filled all caches."""
+        self.graph = torch.cuda.CUDAGraph()
+        self.optimizer.zero_grad()
+        with torch.cuda.device(self.epoch.device), torch.cuda.graph(self.graph):
+            self.run_epoch()
 
     def run_epoch(self) -> None:
         self.optimizer.zero_grad()
