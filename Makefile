@@ -1,15 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test bench lint format sanitize packaging
+.PHONY: install demo test bench lint format sanitize packaging gpu-check
 
 install: .venv/installed
 	@$(BIN)/python native_build.py >&2
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet torch==2.13.0
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet torch==2.13.0 'setuptools>=77' wheel pybind11 ninja
+	$(BIN)/pip install --quiet --no-build-isolation --editable '.[dev]'
 	touch $@
 
 demo: install
@@ -39,3 +39,7 @@ sanitize: install
 
 packaging: install
 	$(BIN)/pytest -m packaging
+
+# Installs nothing, so that it works offline with whichever Python already has torch.
+gpu-check:
+	$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu_check

@@ -15,12 +15,12 @@ from benchmarks import graphs
 from fastfair import _native
 
 RESULTS = defaultdict(dict)
-SECONDS_FOR_EACH = 1.5
 
 
 def pytest_addoption(parser):
     parser.addoption("--graphs", help="comma-separated graphs to run on, instead of the usual two")
     parser.addoption("--widths", default="1,16", help="comma-separated widths")
+    parser.addoption("--seconds", type=float, default=1.5, help="how long to time each way")
     parser.addoption("--dtype", default="float32")
     parser.addoption("--device", default="cpu")
     parser.addoption("--threads", type=int, default=torch.get_num_threads())
@@ -86,7 +86,7 @@ def measure(benchmark, request):
             memory = peak_memory(run, on_gpu)
             start = time.perf_counter()
             run()
-            rounds = int(SECONDS_FOR_EACH / (time.perf_counter() - start))
+            rounds = int(request.config.option.seconds / (time.perf_counter() - start))
             benchmark.pedantic(run, rounds=min(max(rounds, 2), 500))
         if benchmark.stats:
             result = {"seconds": benchmark.stats.stats.median * scale, "memory": memory, "streamed": streamed}
