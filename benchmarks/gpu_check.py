@@ -23,15 +23,25 @@ def steps(on_gpu):
     """Each step's name, its command, and the most seconds that it may take."""
     backend = "cuda" if on_gpu else "emulated"
     graph = ("pokec-n" if os.environ.get("FASTFAIR_DATA") else "generated-large") if on_gpu else "generated-tiny"
-    bench = [*PYTEST, "--benchmark-quiet", f"--device={'cuda' if on_gpu else 'cpu'}", f"--graphs={graph}", "--seconds=0.1"]
+    bench = [
+        *PYTEST,
+        "--benchmark-quiet",
+        f"--device={'cuda' if on_gpu else 'cpu'}",
+        f"--graphs={graph}",
+        "--seconds=0.1",
+    ]
     yield "build", [sys.executable, "native_build.py"], 120
     yield "info", [sys.executable, "-m", "fastfair", "info"], 30
     yield "tests", [*PYTEST, *TESTS, "-m", "not slow and not packaging", "-k", backend], 150
     yield "timings", [*bench, "benchmarks", "-k", "not bench_guide and not bench_condens and not reference"], 150
     yield "launch variants", [*bench, "benchmarks/launch_variants.py"], 90
-    sanitizer = shutil.which("compute-sanitizer", path=os.path.dirname(native_build.find_nvcc() or "")) if on_gpu else None
+    sanitizer = (
+        shutil.which("compute-sanitizer", path=os.path.dirname(native_build.find_nvcc() or "")) if on_gpu else None
+    )
     for tool in ("memcheck", "racecheck"):
-        checker = [sanitizer, f"--tool={tool}", "--error-exitcode=1", "--kernel-name", "kns=fastfair"] if sanitizer else []
+        checker = (
+            [sanitizer, f"--tool={tool}", "--error-exitcode=1", "--kernel-name", "kns=fastfair"] if sanitizer else []
+        )
         if sanitizer or not on_gpu:
             yield tool, [*checker, *PYTEST, "tests/ops", "-k", f"{backend} and (513 or several_heads or layers)"], 60
 
@@ -56,10 +66,16 @@ def main():
         print(f"\n== {name}", flush=True)
         # Without PyTorch's pooling allocator, the sanitizer sees each tensor's own bounds.
         start, unpooled = time.monotonic(), {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"} if name == "memcheck" else {}
-        outcomes[name] = run(command, max(0, min(seconds, deadline - start)), environment | unpooled), time.monotonic() - start
+        outcomes[name] = (
+            run(command, max(0, min(seconds, deadline - start)), environment | unpooled),
+            time.monotonic() - start,
+        )
         if outcomes["build"][0] != "passed":
             break
-    print("\n" + (torch.cuda.get_device_name() if on_gpu else "No GPU: this was a rehearsal on the CPU, with no sanitizer"))
+    print(
+        "\n"
+        + (torch.cuda.get_device_name() if on_gpu else "No GPU: this was a rehearsal on the CPU, with no sanitizer")
+    )
     for name, (outcome, seconds) in outcomes.items():
         print(f"{name:<18}{outcome:<14}{seconds:>4.0f} s")
     if "memcheck" not in outcomes:

@@ -23,5 +23,6 @@ def skip_if_unfit(way, graph, width):
 def with_gradient(function, *inputs):
     """A call that runs the function forward and backward."""
 
-    cotangent = torch.randn_like(function(*inputs))
+    out = function(*inputs)
+    cotangent = torch.randn_like(out) if out.dim() else torch.ones_like(out)
     return lambda: torch.autograd.grad(function(*inputs), inputs, cotangent)

@@ -229,6 +229,70 @@ void norm_head_backward(uintptr_t, Tensor x, Tensor parameters, Tensor grad, Ten
   });
 }
 
+template <bool Backward>
+void gradient_distance(uintptr_t stream, Tensor total, Tensor terms, std::vector<Tensor> own,
+                       std::vector<Tensor> other, OptionalTensor class_weight, bool cosine, bool swapped,
+                       std::optional<std::vector<Tensor>> grads) {
+  if (own.size() > kMostLayers || other.size() != own.size() ||
+      (grads ? grads->size() != own.size() : Backward)) {
+    throw std::invalid_argument("the lists of gradients differ in length, or are too long");
+  }
+  dispatch(total, stream, [&](auto zero, const auto& kernels, const Views& views, Queue queue) {
+    using T = decltype(zero);
+    const int axis = class_weight ? 1 : 0;
+    const int64_t classes = class_weight ? class_weight->count() : 1;
+    GradientDistance<T> p{};
+    for (size_t n = 0; n < own.size(); ++n) {
+      const int64_t units = own[n].dimensions > axis + 1 ? own[n].size(axis) : 1, rows = classes * units;
+      const int64_t width = rows ? own[n].count() / rows : 0;
+      p.layers[p.layer_count++] = {views.get<T>(own[n], rows * width, "synthetic"),
+                                   views.get<T>(other[n], rows * width, "real"),
+                                   grads ? views.get<T>((*grads)[n], rows * width, "grads") : nullptr,
+                                   p.rows,
+                                   units,
+                                   width};
+      p.rows += rows, p.elements += rows * width;
+    }
+    p.cosine = cosine, p.swapped = swapped;
+    p.class_weight = views.get<T>(class_weight, classes, "class_weight");
+    p.terms = views.get<T>(terms, 4 * p.rows, "terms");
+    p.total = views.get<T>(total, 1, "total");
+    (Backward ? kernels.gradient_distance_backward : kernels.gradient_distance)(p, queue);
+  });
+}
+
+void pair_mlp(uintptr_t, Tensor pairs, int step, OptionalTensor input, OptionalTensor vectors,
+              OptionalTensor out) {
+  const int64_t n = pairs.size(0), width = pairs.size(2), parts = 2 * n * width;
+  // For each step, the sizes of input, vectors and out.
+  const int64_t sizes[][3] = {{parts, 0, 0},         {0, 0, parts},
+                              {0, 3 * width, n * n}, {n * n, 3 * width, parts},
+                              {n * n, 5 * width, 0}, {parts, 0, parts}};
+  if (step < 0 || step > 5 || width % 8) throw std::invalid_argument("pair_mlp has no such step or width");
+  dispatch_cpu(pairs, [&](auto zero, const auto& kernels, const Views& views) {
+    using T = decltype(zero);
+    const auto get = [&](const OptionalTensor& tensor, int which, const char* name) {
+      return sizes[step][which] ? views.get<T>(tensor.value(), sizes[step][which], name) : nullptr;
+    };
+    kernels.pair_mlp({PairStep(step), n, width, views.get<T>(pairs, n * n * width, "pairs"),
+                      get(input, 0, "input"), get(vectors, 1, "vectors"), get(out, 2, "out")});
+  });
+}
+
+void linear_steps(uintptr_t, Tensor x, Tensor y, Tensor weight, Tensor state, Tensor errors, int64_t classes,
+                  int64_t done, int64_t steps, double rate) {
+  const int64_t nodes = x.size(0), features = x.size(1), stride = weight.size(1), size = features * stride;
+  if (stride % kClassStep || classes < 1 || classes > stride)
+    throw std::invalid_argument("weight is not padded");
+  dispatch_cpu(x, [&](auto zero, const auto& kernels, const Views& views) {
+    using T = decltype(zero);
+    kernels.linear_steps({nodes, features, classes, stride, done, steps, rate,
+                          views.get<T>(x, nodes * features, "x"), views.get<int64_t>(y, nodes, "y"),
+                          views.get<T>(weight, size, "weight"), views.get<T>(state, 3 * size, "state"),
+                          views.get<T>(errors, nodes * stride, "errors")});
+  });
+}
+
 Overlap overlap_view(const Tensor& rows, const CsrTensors& matrix, const CsrTensors& transpose,
                      int64_t workers) {
   if (rows.device != Tensor::kCpu || workers < 1) throw std::invalid_argument("S is built on the CPU");
@@ -304,6 +368,10 @@ PYBIND11_MODULE(_C, module) {
   kernel("group_unfairness_backward", group_unfairness_backward);
   kernel("norm_head", norm_head);
   kernel("norm_head_backward", norm_head_backward);
+  kernel("gradient_distance", gradient_distance<false>);
+  kernel("gradient_distance_backward", gradient_distance<true>);
+  kernel("pair_mlp", pair_mlp);
+  kernel("linear_steps", linear_steps);
   kernel("find_hubs", hubs);
   kernel("count_similar", count_similar);
   kernel("fill_similar", fill_similar);

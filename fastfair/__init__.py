@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from fastfair import nn as nn
     from fastfair import ops as ops
     from fastfair import reference as reference
+    from fastfair.condensation import condense as condense
+    from fastfair.condensation import evaluate as evaluate
+    from fastfair.saving import load as load
+    from fastfair.saving import save as save
     from fastfair.metrics import Report as Report
     from fastfair.metrics import audit as audit
     from fastfair.similarity import Similarity as Similarity
@@ -26,6 +30,10 @@ _HOMES = {
     "Similarity": "similarity",
     "Vanilla": "training",
     "audit": "metrics",
+    "condense": "condensation",
+    "evaluate": "condensation",
+    "load": "saving",
+    "save": "saving",
 }
 __all__ = [*_PACKAGES, *_HOMES]
 

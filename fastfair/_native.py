@@ -76,3 +76,8 @@ def define(schema: str, allocate: Callable[..., Any]) -> Callable[[Callable[...,
         return getattr(torch.ops.fastfair, name).default
 
     return register
+
+
+def is_eager(sample: Tensor) -> bool:
+    """Whether a tensor holds values that a kernel can read, and is not standing in for one while being traced."""
+    return not torch.compiler.is_compiling() and type(sample) in (Tensor, torch.nn.Parameter)

@@ -62,7 +62,8 @@ def emulated_with(source):
         else unit
         for unit in _emulated_units([])
     ]
-    return native_build.build(units, root / root.name)
+    # The linker keeps the first copy of a template that it meets.
+    return native_build.build(sorted(units, key=lambda unit: unit.source != source), root / root.name)
 
 
 @cache

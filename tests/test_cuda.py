@@ -69,8 +69,8 @@ def test_an_epoch_never_waits_for_the_host(device, monkeypatch, backbone, classe
     run_epoch, checked = Stage.run_epoch, []
 
     def strictly(stage):
-        # The first epoch fills caches and the optimiser's state.
-        if not stage.optimizer.state:
+        # The first epoch fills caches.
+        if stage.epoch == 0:
             return run_epoch(stage)
         with NoWaiting():
             checked.append(run_epoch(stage))

@@ -1,6 +1,7 @@
 // The table of kernels that each instruction set, and each kind of device, fills in.
 #pragma once
 
+#include "common/gradient_distance.h"
 #include "common/problems.h"
 
 namespace fastfair {
@@ -20,12 +21,16 @@ struct Kernels {
   void (*similarity_attention)(const Attention<T>&, Queue);
   void (*similarity_attention_backward)(const AttentionBackward<T>&, Queue);
   void (*product)(const Product<T>&, Queue);
+  void (*gradient_distance)(const GradientDistance<T>&, Queue);
+  void (*gradient_distance_backward)(const GradientDistance<T>&, Queue);
   // Shortcuts that pay only on a CPU. Other back ends leave them null.
   void (*pair_unfairness_backward)(const PairUnfairness<T>&, Queue);
   void (*group_unfairness)(const GroupUnfairness<T>&);
   void (*group_unfairness_backward)(const GroupUnfairnessBackward<T>&);
   void (*norm_head)(const NormHead<T>&);
   void (*norm_head_backward)(const NormHeadBackward<T>&);
+  void (*pair_mlp)(const PairMlp<T>&);
+  void (*linear_steps)(const LinearSteps<T>&);
 };
 
 struct Backend {

@@ -182,4 +182,41 @@ struct NormHeadBackward {
   T* grad_parameters;  // [parts, 4, width], to be summed
 };
 
+// The steps of the adjacency MLP over pairs y_ij, [n, n, width]. v0 to v4 are the rows of `vectors`.
+// Sums over j are added to `out`, [n, 2, width].
+enum class PairStep {
+  kJoin,           // y_ij = ReLU(left_i + right_j), with input = [left; right]
+  kMoments,        // the sums of y_ij - y_00, and of its square
+  kScore,          // out_ij = v2 . ReLU(v0 y_ij + v1)
+  kScoreMoments,   // with g = input_ij where that ReLU is active, the sums of g and of g (y_ij - v2)
+  kScoreBackward,  // y_ij = g v2 - v3 - v4 y_ij
+  kJoinBackward,   // from the gradient of kJoin's result, those of left_i and right_i
+};
+
+template <class T>
+struct PairMlp {
+  PairStep step;
+  int64_t nodes;
+  int64_t width;
+  T* pairs;
+  const T* input;
+  const T* vectors;
+  T* out;
+};
+
+constexpr int kClassStep = 8;
+
+template <class T>
+struct LinearSteps {
+  int64_t nodes, features, classes;
+  int64_t stride;  // the classes, padded to a multiple of kClassStep
+  int64_t done, steps;
+  double rate;
+  const T* x;
+  const int64_t* y;
+  T* weight;  // [features, stride]
+  T* state;   // [3, features, stride]: Adam's two moments, and scratch
+  T* errors;  // scratch, [nodes, stride]
+};
+
 }  // namespace fastfair

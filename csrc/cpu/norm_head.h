@@ -17,16 +17,10 @@ struct NormHeadRow {
     const Value x = Value::load(p.x + i * kNormHeadWidth) + Value::load(p.parameters);
     const Value centred = T(-1) * (x.sum() / kNormHeadWidth - x);
     const T variance = (centred * centred).sum() / kNormHeadWidth + T(1e-5);
-    inverse_deviation = 1 / (sizeof(T) == 4 ? __builtin_sqrtf(variance) : T(__builtin_sqrt(variance)));
+    inverse_deviation = 1 / square_root(variance);
     normed = inverse_deviation * centred;
     active =
         normed * Value::load(p.parameters + kNormHeadWidth) + Value::load(p.parameters + 2 * kNormHeadWidth);
-  }
-
-  FF_INLINE Value where_active(Value x) const {
-    FF_UNROLL for (int i = 0; i < Value::kParts; ++i) x.part[i] =
-        active.part[i] <= 0 ? Value{}.part[i] : x.part[i];
-    return x;
   }
 };
 
@@ -37,7 +31,7 @@ void norm_head(const NormHead<T>& problem) {
     const auto weight = NormHeadRow<T>::Value::load(p.parameters + 3 * kNormHeadWidth);
     for (int64_t i = begin; i < end; ++i) {
       const NormHeadRow<T> row(p, i);
-      p.out[i] = (row.where_active(row.active) * weight).sum();
+      p.out[i] = (row.active.relu() * weight).sum();
     }
   });
 }
@@ -52,7 +46,7 @@ void norm_head_backward(const NormHeadBackward<T>& problem) {
     Value sums[4] = {};
     for (int64_t i = part * size; i < lesser((part + 1) * size, b.forward.rows); ++i) {
       const NormHeadRow<T> row(b.forward, i);
-      const Value by_active = row.where_active(b.grad[i] * Value::load(parameters + 3 * kNormHeadWidth));
+      const Value by_active = row.active.passes(b.grad[i] * Value::load(parameters + 3 * kNormHeadWidth));
       const Value by_normed = by_active * Value::load(parameters + kNormHeadWidth);
       const T along = (by_normed * row.normed).sum() / kNormHeadWidth,
               mean = by_normed.sum() / kNormHeadWidth;
@@ -61,7 +55,7 @@ void norm_head_backward(const NormHeadBackward<T>& problem) {
       sums[0] += by_x;
       sums[1] += by_active * row.normed;
       sums[2] += by_active;
-      sums[3] += b.grad[i] * row.where_active(row.active);
+      sums[3] += b.grad[i] * row.active.relu();
     }
     FF_UNROLL for (int k = 0; k < 4; ++k) sums[k].store(b.grad_parameters + (4 * part + k) * kNormHeadWidth);
   });

@@ -36,6 +36,9 @@ FF_INLINE T greater(T a, T b) {
   return b > a ? b : a;
 }
 
+FF_INLINE float square_root(float x) { return __builtin_sqrtf(x); }
+FF_INLINE double square_root(double x) { return __builtin_sqrt(x); }
+
 template <int N, class T>
 FF_INLINE Vector<T, N> load_vector(const T* from) {
   return *reinterpret_cast<const typename VectorOf<T, N>::unaligned*>(from);
@@ -98,6 +101,13 @@ struct Pack {
   FF_OPERATOR(-)
   FF_OPERATOR(*)
 #undef FF_OPERATOR
+
+  // x where this is positive or NaN, and otherwise zero.
+  FF_INLINE Pack passes(Pack x) const {
+    FF_UNROLL for (int i = 0; i < kParts; ++i) x.part[i] = part[i] <= 0 ? Vector<T, kLanes>{} : x.part[i];
+    return x;
+  }
+  FF_INLINE Pack relu() const { return passes(*this); }
 
   FF_INLINE void operator+=(const Pack& other) { *this = *this + other; }
 };

@@ -25,6 +25,10 @@ template <class T>
 void similarity_attention_backward(const AttentionBackward<T>&, Queue);
 template <class T>
 void product(const Product<T>&, Queue);
+template <class T>
+void gradient_distance(const GradientDistance<T>&, Queue);
+template <class T>
+void gradient_distance_backward(const GradientDistance<T>&, Queue);
 
 #define FF_INSTANTIATE(name, Problem)               \
   template void name(const Problem<float>&, Queue); \

@@ -140,7 +140,7 @@ FF_DEVICE T attend_column(const AttentionBackward<T>& b, const Team<Tile>& team,
 }
 
 template <class Tile, class T>
-__global__ __launch_bounds__(kBlock) void attend_columns(AttentionBackward<T> b) {
+__global__ __launch_bounds__(kBlock, 2) void attend_columns(AttentionBackward<T> b) {
   const Team<Tile> team(b.forward.matrix);
   if (team.idle()) return;
   for (int64_t head = 0; head < b.forward.heads; ++head) {

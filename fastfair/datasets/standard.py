@@ -50,6 +50,18 @@ def with_labels(source: Any) -> Data:
     return data
 
 
+def home_device(source: Any) -> torch.device:
+    """Where the caller keeps the data, and so expects the results."""
+    return source.x.device if isinstance(source, Data) and isinstance(source.x, Tensor) else torch.device("cpu")
+
+
+def training_inputs(data: Data) -> list[Tensor]:
+    """All that training may read."""
+    weights = [] if data.edge_weight is None else [data.edge_weight]
+    labels = data.y[data.train_mask | data.val_mask]
+    return [data.x, data.edge_index, *weights, data.group, data.train_mask, data.val_mask, labels]
+
+
 def features(data: Data) -> Tensor:
     if data.x is None or data.x.shape[1] == 0:
         raise ValueError("data has no features: set data.x")

@@ -2,6 +2,15 @@
 
 from typing import Any
 
+
+def _matching(feature_rate: float, adjacency_rate: float, outer: int, inner: int, epochs: int) -> dict[str, Any]:
+    rates = {"feature_rate": feature_rate, "adjacency_rate": adjacency_rate}
+    return rates | {"outer_steps": outer, "inner_steps": inner, "epochs": epochs}
+
+
+# The papers' model here is Â²·MLP(X), with sampling. Ours is MLP(Â²X).
+_ARXIV = {"upstream": "mlp", "adjacency_channels": 256}
+
 _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     # Song et al., KDD 2022, who leave Pokec-n's features unscaled.
     "guide": {
@@ -10,6 +19,17 @@ _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
         "pokec-n": {"alpha": 2.5e-7, "beta": 0.05, "scale_features": False},
     },
     "vanilla": {"pokec-n": {"scale_features": False}},
+    # Jin et al., ICLR 2022.
+    "gcond": {
+        "cora": _matching(1e-4, 1e-4, 20, 15, 600),
+        "ogbn-arxiv": _matching(0.01, 0.01, 20, 3, 1000) | _ARXIV,
+    },
+    # Jin et al., KDD 2022.
+    "doscond": {
+        "cora": _matching(1e-4, 1e-4, 5, 0, 600),
+        "ogbn-arxiv": _matching(0.01, 0.02, 5, 0, 1000) | _ARXIV,
+    },
+    "evaluate": {"ogbn-arxiv": {"weight_decay": 0.0}},
 }
 
 

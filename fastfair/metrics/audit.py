@@ -36,38 +36,57 @@ def audit(
     logits = as_logits(scores, data.num_nodes, _checks.one_of("kind", kind, ("logit", "probability")))
     sim = Recipe().build(data) if sim is None else sim
     check_similarity(sim, data.num_nodes)
-    nodes, num_groups = _measured_nodes(data, mask), count_groups(data.group)
-    classes, y = 2 if logits.dim() == 1 else logits.shape[1], data.y[nodes]
-    if y.max() >= classes:
-        raise ValueError(
-            f"scores has shape {list(logits.shape)}, for {classes} classes, but data.y holds {int(y.max())}"
-        )
+    nodes = _measured_nodes(data, mask)
+    report = audit_decisions(logits[nodes], data, nodes, _decide(logits[nodes], kind, threshold))
+    _add_individual_fairness(report, logits.to(sim.device), sim, data.group.to(sim.device))
+    if kind == "logit" and logits.dim() == 1 and 0 <= logits.min() < logits.max() <= 1:
+        report.notes.append('Every score is between 0 and 1. If they are probabilities, pass kind="probability".')
+    return report
 
-    predicted = _decide(logits[nodes], kind, threshold)
+
+def audit_decisions(logits: Tensor, data: Data, nodes: Tensor, predicted: Tensor | None = None) -> Report:
+    """The metrics that need no S, from the logits of these nodes."""
+    classes, y, num_groups = 2 if logits.dim() == 1 else logits.shape[1], data.y[nodes], count_groups(data.group)
+    if y.max() >= classes:
+        raise ValueError(f"the scores are for {classes} classes, but data.y holds the label {int(y.max())}")
+    predicted = _decide(logits, "logit", None) if predicted is None else predicted
     counts = rates.confusion(y.numpy(), predicted.numpy(), data.group[nodes].numpy(), num_groups, classes)
-    group = data.group.to(sim.device)
-    sums = group_totals(logits.to(sim.device), sim, group, num_groups)
-    unfairness = (sums[1:] / pairs_by_group(sim, group, num_groups)).cpu()
-    known = unfairness[~unfairness.isnan()]
-    measured = {key: float(value) for key, value in rates.overall_rates(counts).items()} | {
-        "auc": auc(logits[nodes], y),
-        "log_loss": balanced_log_loss(logits[nodes], y),
-        "individual_unfairness": float(sums.sum()) / 2,
-        "geary_c": geary_c(logits, sim),
-        "geary_c_ranks": geary_c(ranks(logits), sim),
-        "gdif": float(ops.gdif(known)) if len(known) > 1 else math.nan,
-    }
+    metrics = {key: float(value) for key, value in rates.overall_rates(counts).items()}
+    metrics |= {"auc": auc(logits, y), "log_loss": balanced_log_loss(logits, y)}
     by_group = pd.DataFrame(
         {
             "nodes": torch.bincount(data.group + 1, minlength=1 + num_groups)[1:].numpy(),
             "test_nodes": counts[1:].sum((1, 2)),
             **rates.group_rates(counts),
-            "unfairness": unfairness.numpy(),
         },
         index=pd.Index(data.group_names[:num_groups] if "group_names" in data else range(num_groups), name="group"),
     )
-    metrics = {key: measured[key] for key in METRICS}
-    return Report(metrics, dict.fromkeys(metrics, 0.0), by_group, _notes(logits, kind, counts, by_group, metrics))
+    notes = [
+        f"Group {name} has no test nodes, so the gaps leave it out." for name in by_group.query("test_nodes == 0").index
+    ]
+    if np.count_nonzero(counts.sum((0, 1))) == 1:
+        notes.append("The model predicts a single class, so its small gaps mean nothing.")
+    return Report(metrics, dict.fromkeys(metrics, 0.0), by_group, notes)
+
+
+def _add_individual_fairness(report: Report, logits: Tensor, sim: Similarity, group: Tensor) -> None:
+    num_groups = len(report.by_group)
+    sums = group_totals(logits, sim, group, num_groups)
+    unfairness = (sums[1:] / pairs_by_group(sim, group, num_groups)).cpu()
+    known = unfairness[~unfairness.isnan()]
+    report.by_group["unfairness"] = unfairness.numpy()
+    report.metrics |= {
+        "individual_unfairness": float(sums.sum()) / 2,
+        "geary_c": geary_c(logits, sim),
+        "geary_c_ranks": geary_c(ranks(logits), sim),
+        "gdif": float(ops.gdif(known)) if len(known) > 1 else math.nan,
+    }
+    report.std = dict.fromkeys(report.metrics, 0.0)
+    if math.isnan(report.metrics["geary_c"]):
+        cause = "The scores are constant" if (logits == logits[:1]).all() else "No node is similar to another"
+        report.notes.append(f"{cause}, so there is no Geary's C.")
+    for name in report.by_group.index[unfairness.isnan().numpy()]:
+        report.notes.append(f"Group {name} has no pairs in S, so GDIF leaves it out.")
 
 
 def _measured_nodes(data: Data, mask: Any) -> Tensor:
@@ -88,20 +107,3 @@ def _decide(logits: Tensor, kind: str, threshold: float | None) -> Tensor:
     if not (0 <= threshold <= 1 if kind == "probability" else math.isfinite(threshold)):
         raise ValueError(f"threshold must be a {kind}, as the scores are, but is {threshold}")
     return (logits > as_logits(np.array([threshold]), 1, kind)).long()
-
-
-def _notes(logits: Tensor, kind: str, counts: np.ndarray, by_group: pd.DataFrame, metrics: dict) -> list[str]:
-    notes = []
-    if (logits == logits[:1]).all():
-        notes.append("The scores are constant, so they have no Geary's C.")
-    elif math.isnan(metrics["geary_c"]):
-        notes.append("No node is similar to another, so there is no Geary's C.")
-    elif kind == "logit" and logits.dim() == 1 and logits.min() >= 0 and logits.max() <= 1:
-        notes.append('Every score is between 0 and 1. If they are probabilities, pass kind="probability".')
-    if np.count_nonzero(counts.sum((0, 1))) == 1:
-        notes.append("The model predicts a single class, so its small gaps mean nothing.")
-    for name in by_group.index[by_group["unfairness"].isna()]:
-        notes.append(f"Group {name} has no pairs in S, so GDIF leaves it out.")
-    for name in by_group.index[by_group["test_nodes"] == 0]:
-        notes.append(f"Group {name} has no test nodes, so the gaps leave it out.")
-    return notes

@@ -41,6 +41,8 @@ class Report:
     by_group: pd.DataFrame
     #: What a reader should know, such as why a metric is undefined.
     notes: list[str] = field(default_factory=list)
+    #: From `evaluate`, in seconds: "training", "training_on_whole" and "saved".
+    timing: dict[str, float] = field(default_factory=dict)
 
     @staticmethod
     def average(reports: Sequence[Report]) -> Report:
@@ -67,10 +69,11 @@ class Report:
             "std": _without_nan(self.std),
             "by_group": [_without_nan(row) for row in groups],
             "notes": self.notes,
+            **({"timing": self.timing} if self.timing else {}),
         }
 
     def __repr__(self) -> str:
-        lines = [f"{METRICS[key][0]:<20}{self.describe(key)}" for key in self.metrics]
+        lines = [f"{METRICS[key][0]:<20}{self.describe(key)}" for key in METRICS if key in self.metrics]
         return "\n".join([*lines, *self.notes])
 
 

@@ -75,6 +75,11 @@ class UserBackbone(Backbone):
         self.module = module
         self._weighted = "edge_weight" in inspect.signature(module.forward).parameters
 
+    @torch.no_grad()
+    def width(self, graph: Graph) -> int:
+        """Found by running the module, which also sizes its lazy layers."""
+        return self.eval()(graph).shape[1]
+
     def forward(self, graph: Graph) -> Tensor:
         weights = {"edge_weight": graph.edge_weight} if self._weighted and graph.edge_weight is not None else {}
         embeddings = self.module(graph.x, graph.edge_index, **weights)

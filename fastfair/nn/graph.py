@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,6 +17,12 @@ class Graph:
     def __init__(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None) -> None:
         self.x, self.edge_index, self.edge_weight = x, edge_index, edge_weight
         self._rows: Tensor | None = None
+
+    @staticmethod
+    def on(device: torch.device, x: Tensor, data: Any) -> Graph:
+        """The features x, with the edges of a PyG `Data`."""
+        weight = None if data.edge_weight is None else data.edge_weight.to(device)
+        return Graph(x.to(device), data.edge_index.to(device), weight)
 
     def at(self, rows: Tensor) -> Graph:
         """The same graph, for which a backbone need only give these nodes' embeddings."""

@@ -207,6 +207,10 @@ class Similarity:
             self._off_diagonal = matrix.row_sums(weights)
         return self._off_diagonal
 
+    def tensors(self) -> tuple[Tensor, ...]:
+        """What S is held as, on the CPU."""
+        return self._held.matrix
+
     def recipe_for(self, data: Any) -> Recipe | None:
         """The recipe that gives this S from `data`, if there is one."""
         if self._origin is None:

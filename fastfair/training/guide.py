@@ -12,7 +12,7 @@ from fastfair.ops.norm_head import norm_head
 from fastfair.similarity import Similarity
 from fastfair.training.classifier import Classifier, train_on_labels
 from fastfair.training.loop import Trainer
-from fastfair.training.network import Head, Predictor
+from fastfair.training.network import Head, Sizes
 from fastfair.training.task import Task
 
 
@@ -36,6 +36,7 @@ class GUIDE(Classifier):
     """
 
     predicts_with_similarity = True
+    setting_names = (*Classifier.setting_names, "alpha", "beta", "init_epochs")
 
     def __init__(
         self,
@@ -51,12 +52,9 @@ class GUIDE(Classifier):
         self.alpha = None if alpha is None else _checks.non_negative("alpha", alpha)
         self.beta = None if beta is None else _checks.non_negative("beta", beta)
         self.init_epochs = _checks.whole_number("init_epochs", init_epochs)
-        self.fairness_weights: dict[str, float] = {}
 
-    def _build(self, graph: Graph, num_classes: int) -> dict[str, Module]:
-        backbone, width = self._new_backbone(graph)
-        predictor = Predictor(backbone, width, num_classes)
-        return {"predictor": predictor, "fair": FairHead(width, self.hidden_channels, num_classes)}
+    def _more_modules(self, sizes: Sizes) -> dict[str, Module]:
+        return {"fair": FairHead(sizes.embedding, self.hidden_channels, sizes.classes)}
 
     def _train(self, network: Any, task: Task, trainer: Trainer) -> None:
         # Both can refuse the input, which should not wait for the first stage.

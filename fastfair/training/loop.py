@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from fastfair._adam import Adam
+from fastfair._checkpoint import Checkpoint
+
 #: Gives the loss to minimise, and the validation loss of the same parameters.
 Objective = Callable[[], tuple[Tensor, Tensor]]
 #: Is told the stage's name, the epochs done and the epochs in all.
@@ -23,63 +26,63 @@ class Trainer:
     weight_decay: float
     progress: Progress | None = None
     cuda_graph: bool = False
+    checkpoint_prefix: str | None = None
     #: For each stage, the training and validation loss of each epoch: [epochs, 2].
     history: dict[str, Tensor] = field(default_factory=dict)
 
     def run(
-        self, stage: str, network: torch.nn.Module, objective: Objective, epochs: int, keep_from: int | None
+        self, name: str, network: torch.nn.Module, objective: Objective, epochs: int, keep_from: int | None
     ) -> None:
         """Leaves `network` at its lowest validation loss from epoch `keep_from` on, or at its last if that is None."""
-        state = Stage(network, objective, epochs, keep_from, self.learning_rate, self.weight_decay)
-        for start in range(0, epochs, _EPOCHS_BETWEEN_READS):
+        parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        stage = Stage(
+            network.train(), Adam(parameters, self.learning_rate, self.weight_decay), objective, epochs, keep_from
+        )
+        checkpoint = Checkpoint(self.checkpoint_prefix, name, stage.state())
+        first, run_epoch = checkpoint.restore(), stage.run_epoch
+        for start in range(first, epochs, _EPOCHS_BETWEEN_READS):
             stop = min(start + _EPOCHS_BETWEEN_READS, epochs)
-            if self.cuda_graph and start and state.graph is None:
-                state.capture()
+            if self.cuda_graph and start == first + _EPOCHS_BETWEEN_READS:
+                run_epoch = stage.captured()
             for _ in range(start, stop):
-                state.graph.replay() if state.graph else state.run_epoch()
-            _check_finite(stage, state.losses[start:stop], start)
+                run_epoch()
+            _check_finite(name, stage.losses[start:stop], start)
+            checkpoint.reached(stop, epochs)
             if self.progress:
-                self.progress(stage, stop, epochs)
-        state.finish()
-        self.history[stage] = state.losses.cpu()
+                self.progress(name, stop, epochs)
+        if keep_from is not None:
+            torch._foreach_copy_(stage.current, stage.best)
+        network.eval()
+        self.history[name] = stage.losses.cpu()
 
 
 class Stage:
     """The state of one stage. All of it is on the device, so that an epoch never waits for the host."""
 
     def __init__(
-        self,
-        network: torch.nn.Module,
-        objective: Objective,
-        epochs: int,
-        keep_from: int | None,
-        learning_rate: float,
-        weight_decay: float,
+        self, network: torch.nn.Module, optimizer: Adam, objective: Objective, epochs: int, keep_from: int | None
     ) -> None:
-        self.network, self.objective, self.keep_from = network.train(), objective, keep_from
-        parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        device = parameters[0].device
-        self.optimizer = torch.optim.Adam(
-            parameters, learning_rate, weight_decay=weight_decay, fused=True, capturable=device.type == "cuda"
-        )
-        self.current = [tensor.detach() for tensor in (*parameters, *network.buffers())]
+        self.optimizer, self.objective, self.keep_from = optimizer, objective, keep_from
+        self.current = [tensor.detach() for tensor in (*optimizer.parameters, *network.buffers())]
         self.best = [tensor.clone() for tensor in self.current]
+        device = self.current[0].device
         self.lowest = torch.full((), torch.inf, device=device)
         self.epoch = torch.zeros(1, dtype=torch.long, device=device)
         self.losses = torch.zeros(epochs, 2, device=device)
-        self.graph: torch.cuda.CUDAGraph | None = None
 
-    def capture(self) -> None:
+    def state(self) -> list[Tensor]:
+        return [*self.current, *self.best, self.lowest, self.epoch, self.losses, *self.optimizer.state()]
+
+    def captured(self) -> Callable[[], None]:
         """Records an epoch as a CUDA graph, without running it. Earlier epochs must have filled all caches."""
-        self.graph = torch.cuda.CUDAGraph()
-        self.optimizer.zero_grad()
-        with torch.cuda.device(self.epoch.device), torch.cuda.graph(self.graph):
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.device(self.epoch.device), torch.cuda.graph(graph):
             self.run_epoch()
+        return graph.replay
 
     def run_epoch(self) -> None:
-        self.optimizer.zero_grad()
         loss, validation = self.objective()
-        loss.backward()
+        gradients = self.optimizer.gradients(loss)
         with torch.no_grad():
             self.losses.index_copy_(0, self.epoch, torch.stack([loss, validation]).float()[None])
             if self.keep_from is not None:
@@ -87,12 +90,7 @@ class Stage:
                 for now, kept in zip((validation.float(), *self.current), (self.lowest, *self.best), strict=True):
                     torch.where(better, now, kept, out=kept)
             self.epoch += 1
-        self.optimizer.step()
-
-    def finish(self) -> None:
-        if self.keep_from is not None:
-            torch._foreach_copy_(self.current, self.best)
-        self.network.eval().zero_grad()
+        self.optimizer.step(gradients)
 
 
 def _check_finite(stage: str, losses: Tensor, first_epoch: int) -> None:

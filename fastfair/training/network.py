@@ -1,5 +1,7 @@
 """The modules that the classifiers train."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 from torch.nn import Linear, Module
@@ -8,8 +10,12 @@ from fastfair.nn.backbones import Backbone
 from fastfair.nn.graph import Graph
 from fastfair.training.loop import Objective
 
-# Features beyond this are too large for the papers' learning rate.
-_LARGEST_UNSCALED = 10
+
+class Sizes(NamedTuple):
+    features: int
+    #: The width of the backbone's embeddings.
+    embedding: int
+    classes: int
 
 
 class Head(Linear):
@@ -25,9 +31,9 @@ class Head(Linear):
 class Predictor(Module):
     """A backbone with a linear head."""
 
-    def __init__(self, backbone: Backbone, width: int, num_classes: int) -> None:
+    def __init__(self, backbone: Backbone, sizes: Sizes) -> None:
         super().__init__()
-        self.backbone, self.head = backbone, Head(width, num_classes)
+        self.backbone, self.head = backbone, Head(sizes.embedding, sizes.classes)
 
     def forward(self, graph: Graph) -> Tensor:
         return self.head(self.backbone(graph))
@@ -46,24 +52,3 @@ class Predictor(Module):
             return loss, validation
 
         return both
-
-
-class FeatureScaling(Module):
-    """Standardises the columns that reach beyond ±10, and leaves the others exactly as they are."""
-
-    shift: Tensor
-    scale: Tensor
-
-    def __init__(self, in_channels: int) -> None:
-        super().__init__()
-        self.register_buffer("shift", torch.zeros(in_channels))
-        self.register_buffer("scale", torch.ones(in_channels))
-
-    def fit(self, x: Tensor) -> None:
-        large = torch.maximum(x.amax(0), -x.amin(0)) > _LARGEST_UNSCALED
-        if large.any():
-            deviation, mean = torch.std_mean(x[:, large].double(), 0, correction=0)
-            self.shift[large], self.scale[large] = mean.float(), deviation.where(deviation > 0, 1).float()
-
-    def forward(self, x: Tensor) -> Tensor:
-        return (x - self.shift).div_(self.scale)

@@ -9,6 +9,7 @@
 
 #define __global__
 #define __device__
+#define __grid_constant__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 // Blocks run one after another, so one copy serves them all. As on a GPU, it starts with stale contents.

@@ -1,0 +1,78 @@
+#pragma once
+
+#include "common/backend.h"
+#include "cpu/walk.h"
+
+namespace fastfair::FF_ISA {
+
+// Calls body(layer, begin, end) for runs of rows that fit in the first-level cache.
+template <class T, class Body>
+void for_each_gradient_rows(const GradientDistance<T>& p, const Body& body) {
+  parallel_range(p.rows, p.rows ? p.elements / p.rows : 0, [&](int64_t row, int64_t end) {
+    for (int64_t index = p.layer_of(row); row < end; ++index) {
+      const GradientLayer<T> layer = p.layers[index];
+      const int64_t stop = index + 1 < p.layer_count ? lesser(end, p.layers[index + 1].first_row) : end;
+      const int64_t run = 1 + 1024 / (layer.width + 1);
+      for (; row < stop; row = lesser(row + run, stop)) body(layer, row, lesser(row + run, stop));
+    }
+  });
+}
+
+template <class T>
+FF_INLINE void store_row_terms(const GradientDistance<T>& p, const GradientLayer<T>& layer, int64_t row) {
+  constexpr int kStep = 2 * kRegisterLanes<T>;
+  using Wide = Pack<T, kStep>;
+  const int64_t start = (row - layer.first_row) * layer.width;
+  const T *own = layer.own + start, *other = layer.other + start;
+  const auto add = [cosine = p.cosine](auto* sums, auto u, auto v) FF_LAMBDA {
+    if (cosine) {
+      sums[0] += u * v, sums[1] += u * u, sums[2] += v * v;
+    } else {
+      sums[0] += (u - v) * (u - v);
+    }
+  };
+  Wide wide[3] = {};
+  T rest[3] = {};
+  int64_t at = 0;
+  for (; at + kStep <= layer.width; at += kStep) add(wide, Wide::load(own + at), Wide::load(other + at));
+  for (; at < layer.width; ++at) add(rest, own[at], other[at]);
+  p.store_terms(layer, row, wide[0].sum() + rest[0], square_root(wide[1].sum() + rest[1]),
+                square_root(wide[2].sum() + rest[2]));
+}
+
+template <class T>
+FF_INLINE void store_row_gradients(const GradientDistance<T>& p, const GradientLayer<T>& layer, int64_t begin,
+                                   int64_t end, T scale) {
+  for (int64_t row = begin; row < end; ++row) {
+    const int64_t start = (row - layer.first_row) * layer.width;
+    const T *own = layer.own + start, *other = layer.other + start;
+    T* __restrict grad = layer.grad_own + start;
+    const T own_factor = scale * p.own_factor(row), cross = scale * p.cross_factor(row);
+    if (p.cosine) {
+      for (int64_t at = 0; at < layer.width; ++at) grad[at] = own_factor * own[at] + cross * other[at];
+    } else {
+      for (int64_t at = 0; at < layer.width; ++at) grad[at] = cross * (other[at] - own[at]);
+    }
+  }
+}
+
+template <class T>
+void gradient_distance(const GradientDistance<T>& p, Queue) {
+  for_each_gradient_rows(p, [&](const GradientLayer<T>& layer, int64_t begin, int64_t end) FF_LAMBDA {
+    for (int64_t row = begin; row < end; ++row) store_row_terms(p, layer, row);
+    if (layer.grad_own) store_row_gradients(p, layer, begin, end, T(1));
+  });
+  double totals[4] = {};
+  for (int64_t row = 0; row < p.rows; row += 4) {
+    FF_UNROLL for (int n = 0; n < 4; ++n) totals[n] += row + n < p.rows ? p.terms[4 * (row + n)] : 0;
+  }
+  *p.total = T(totals[0] + totals[1] + totals[2] + totals[3]);
+}
+
+template <class T>
+void gradient_distance_backward(const GradientDistance<T>& p, Queue) {
+  for_each_gradient_rows(p, [&](const GradientLayer<T>& layer, int64_t begin, int64_t end)
+                                FF_LAMBDA { store_row_gradients(p, layer, begin, end, *p.total); });
+}
+
+}  // namespace fastfair::FF_ISA

@@ -1,0 +1,60 @@
+"""The file format: safetensors, whose metadata holds a format version and a JSON description."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from fastfair._files import PathLike, replacing
+
+FORMAT_VERSION = 1
+
+
+def digest(description: Any, tensors: Iterable[Tensor]) -> str:
+    hasher = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
+    for tensor in tensors:
+        hasher.update(f"{tensor.dtype}{list(tensor.shape)}".encode())
+        hasher.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+    return hasher.hexdigest()
+
+
+def write(path: PathLike, description: dict[str, Any], tensors: Mapping[str, Tensor]) -> None:
+    copies = {
+        name: tensors[name].detach().cpu().clone(memory_format=torch.contiguous_format) for name in sorted(tensors)
+    }
+    text = json.dumps(description)
+    metadata = {
+        "format": "fastfair",
+        "format_version": str(FORMAT_VERSION),
+        "description": text,
+        "sha256": digest(text, copies.values()),
+    }
+    with replacing(path) as staged:
+        staged.write_bytes(safetensors.torch.save(copies, metadata))
+
+
+def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    # Python's own errors name the file when it is missing, unreadable or a folder.
+    Path(path).open("rb").close()
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            if metadata.get("format") != "fastfair":
+                raise ValueError(f"{path} is a safetensors file, but was not saved by fastfair")
+            if metadata.get("format_version") != str(FORMAT_VERSION):
+                raise ValueError(
+                    f"{path} has format version {metadata.get('format_version')}, but this fastfair reads only "
+                    f"{FORMAT_VERSION}. Upgrade fastfair."
+                )
+            tensors = {name: file.get_tensor(name).clone() for name in sorted(file.keys())}
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"{path} is truncated, or is not a fastfair file ({error})") from error
+    if digest(metadata.get("description"), tensors.values()) != metadata.get("sha256"):
+        raise ValueError(f"{path} is damaged: its contents do not match its checksum")
+    return json.loads(metadata["description"]), tensors

@@ -1,0 +1,53 @@
+"""Lets an interrupted run go on to the very result that it would have reached."""
+
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fastfair import __version__, _archive
+from fastfair._files import PathLike, check_writable
+
+SECONDS_BETWEEN_SAVES = 5.0
+
+
+def run_prefix(folder: PathLike | None, settings: Any, inputs: Iterable[Tensor]) -> str | None:
+    """Names a run's files after all that decides its result, so that no other run can resume from them."""
+    if folder is None:
+        return None
+    check_writable(Path(folder))
+    return str(Path(folder, _archive.digest([__version__, settings], inputs)[:24]))
+
+
+class Checkpoint:
+    """Keeps `state`, tensors that the run changes in place, and the random state. With no prefix it does nothing."""
+
+    def __init__(self, prefix: str | None, stage: str, state: Sequence[Tensor]) -> None:
+        self._path = None if prefix is None else Path(f"{prefix}-{stage}.safetensors")
+        self._state, self._saved_at = state, time.monotonic()
+        device = state[0].device
+        gpu = [torch.cuda.default_generators[device.index]] if device.type == "cuda" else []
+        self._generators = [torch.default_generator, *gpu]
+
+    @torch.no_grad()
+    def restore(self) -> int:
+        """Returns how many epochs are already done."""
+        if self._path is None or not self._path.exists():
+            return 0
+        description, tensors = _archive.read(self._path)
+        for place, tensor in enumerate(self._state):
+            tensor.copy_(tensors[f"state.{place}"])
+        for place, generator in enumerate(self._generators):
+            generator.set_state(tensors[f"random.{place}"])
+        return description["done"]
+
+    def reached(self, done: int, epochs: int) -> None:
+        if self._path is None or (done < epochs and time.monotonic() - self._saved_at < SECONDS_BETWEEN_SAVES):
+            return
+        tensors = {f"state.{place}": tensor for place, tensor in enumerate(self._state)}
+        tensors |= {f"random.{place}": generator.get_state() for place, generator in enumerate(self._generators)}
+        _archive.write(self._path, {"kind": "checkpoint", "done": done}, tensors)
+        self._saved_at = time.monotonic()

@@ -1,0 +1,33 @@
+import torch
+from torch import Tensor
+
+from fastfair import _checks
+from fastfair.ops.group_unfairness import count_groups, group_tensor
+
+
+class GroupAdversary(torch.nn.Module):
+    """GCARe's regulariser (Mao et al., 2023): a linear discriminator that predicts the group from h.
+
+        loss = task_loss + weight * adversary(h, data.group)
+
+    The result is its cross-entropy on the nodes whose group is known. The gradient that reaches h is reversed, so one
+    optimiser over the model and this module trains the discriminator to find the groups and the model to hide them.
+    It sees h centred and starts at zero, so that its very first step follows the difference between the groups.
+    """
+
+    def __init__(self, in_channels: int, num_groups: int) -> None:
+        super().__init__()
+        shape = _checks.whole_number("num_groups", num_groups, 2), _checks.whole_number("in_channels", in_channels, 1)
+        self.weight, self.bias = torch.nn.Parameter(torch.zeros(shape)), torch.nn.Parameter(torch.zeros(num_groups))
+
+    def forward(self, h: Tensor, group: Tensor, node_weight: Tensor | None = None) -> Tensor:
+        """h is [N, in_channels] and `group` is [N], −1 for unknown. `node_weight`, [N], makes the mean weighted."""
+        _checks.shaped("h", h, ("N", self.weight.shape[1]))
+        group = group_tensor(group, len(h))
+        if group.device.type == "cpu" and not torch.compiler.is_compiling():
+            count_groups(group, len(self.bias))
+        share = (group >= 0).to(h.dtype) if node_weight is None else node_weight * (group >= 0)
+        share = share / share.sum().clamp_min(torch.finfo(share.dtype).tiny)
+        reversed_h = h.detach() - (h - h.detach())
+        logits = torch.nn.functional.linear(reversed_h - share @ reversed_h, self.weight, self.bias)
+        return (share * torch.nn.functional.cross_entropy(logits, group, ignore_index=-1, reduction="none")).sum()

@@ -1,0 +1,31 @@
+import torch
+from torch import Tensor
+
+# The papers' learning rates suit features between these sizes.
+_SMALLEST, _LARGEST = 0.1, 10
+
+
+class FeatureScaling(torch.nn.Module):
+    """Standardises the columns that reach beyond ±10, or all of them if none reaches ±0.1. Others stay as they are."""
+
+    shift: Tensor
+    scale: Tensor
+
+    def __init__(self, in_channels: int) -> None:
+        super().__init__()
+        self.register_buffer("shift", torch.zeros(in_channels))
+        self.register_buffer("scale", torch.ones(in_channels))
+
+    def fit(self, x: Tensor) -> "FeatureScaling":
+        reach = torch.maximum(x.amax(0), -x.amin(0))
+        scaled = (reach > _LARGEST) | (reach.max() < _SMALLEST)
+        if scaled.any():
+            deviation, mean = torch.std_mean(x[:, scaled].double(), 0, correction=0)
+            self.shift[scaled], self.scale[scaled] = mean.float(), deviation.where(deviation > 0, 1).float()
+        return self
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.shift).div_(self.scale)
+
+    def undo(self, x: Tensor) -> Tensor:
+        return x * self.scale + self.shift
