@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from fastfair import reference as reference
     from fastfair.condensation import condense as condense
     from fastfair.condensation import evaluate as evaluate
-    from fastfair.saving import load as load
-    from fastfair.saving import save as save
     from fastfair.metrics import Report as Report
     from fastfair.metrics import audit as audit
+    from fastfair.saving import load as load
+    from fastfair.saving import save as save
     from fastfair.similarity import Similarity as Similarity
     from fastfair.training import GUIDE as GUIDE
     from fastfair.training import Vanilla as Vanilla

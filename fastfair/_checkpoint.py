@@ -1,7 +1,8 @@
 """Lets an interrupted run go on to the very result that it would have reached."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,18 @@ from fastfair import __version__, _archive
 from fastfair._files import PathLike, check_writable
 
 SECONDS_BETWEEN_SAVES = 5.0
+_used: set[Path] = set()
+
+
+@contextmanager
+def removed_on_success(folder: Path) -> Iterator[Path]:
+    """Removes the checkpoints that the block used, but none that another, unfinished run left in the folder."""
+    _used.clear()
+    yield folder
+    while _used:
+        _used.pop().unlink(missing_ok=True)
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def run_prefix(folder: PathLike | None, settings: Any, inputs: Iterable[Tensor]) -> str | None:
@@ -27,6 +40,7 @@ class Checkpoint:
 
     def __init__(self, prefix: str | None, stage: str, state: Sequence[Tensor]) -> None:
         self._path = None if prefix is None else Path(f"{prefix}-{stage}.safetensors")
+        _used.update([self._path] if self._path else [])
         self._state, self._saved_at = state, time.monotonic()
         device = state[0].device
         gpu = [torch.cuda.default_generators[device.index]] if device.type == "cuda" else []

@@ -29,11 +29,11 @@ def check_writable(folder: Path) -> None:
 
 
 @contextmanager
-def results_in(folder: Path, names: tuple[str, ...]) -> Iterator[Path]:
-    """Gives a folder whose files then move to `folder`. Those of an earlier run, with these names, go to earlier-N."""
+def results_in(folder: Path) -> Iterator[Path]:
+    """Gives a folder whose files then move to `folder`. Any that they would replace go to earlier-N."""
     with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as staging:
         yield Path(staging)
-        earlier = [folder / name for name in names if (folder / name).exists()]
+        earlier = [folder / path.name for path in Path(staging).iterdir() if (folder / path.name).exists()]
         if earlier:
             archive = next(path for number in count(1) if not (path := folder / f"earlier-{number}").exists())
             archive.mkdir()

@@ -22,7 +22,7 @@ def test_guide_sets_the_plain_backbone_beside_it(fastfair):
 
 def test_out_keeps_the_results_of_every_run(fastfair, tmp_path):
     first, second = (json.loads(fastfair(*QUICK, "--json", "--out", tmp_path, "--seed", seed).out) for seed in (0, 1))
-    assert first["metrics"] != second["metrics"] != second["plain"]["metrics"]
+    assert first["metrics"] != second["metrics"] != second["baselines"]["Plain GCN"]["metrics"]
     assert json.loads((tmp_path / "report.json").read_text()) == second
     assert json.loads((tmp_path / "earlier-1/report.json").read_text()) == first
 

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from fastfair.cli import info, train
+from fastfair.cli import audit, condense, info, options, predict, train
 from fastfair.cli.output import printable
 
 app = typer.Typer(
@@ -13,8 +13,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (train.guide, info.info):
-    app.command()(command)
+for command in (train.guide, condense.condense, audit.audit, predict.predict, info.info):
+    app.command()(options.expanded(command))
 
 
 def main() -> None:

@@ -1,28 +1,103 @@
 """Options that several commands share."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, is_dataclass
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
-_INPUT, _RUN = "Input", "Running"
+_DATA_SETS = "credit, credit-dense, income, recidivism, german, pokec-n, cora, ogbn-arxiv or synthetic."
 
-Dataset = Annotated[
-    str | None,
-    Option(
-        help="credit, credit-dense, income, recidivism, german, pokec-n, cora, ogbn-arxiv, or synthetic.",
-        rich_help_panel=_INPUT,
-    ),
-]
-Root = Annotated[
-    Path | None, Option(help="Where data sets are kept. Else $FASTFAIR_DATA, else the cache.", rich_help_panel=_INPUT)
-]
-DropGroup = Annotated[
-    bool, Option("--drop-group", help="Hide the group's column from the model.", rich_help_panel=_INPUT)
-]
 
-Seed = Annotated[int, Option(min=0, help="The first seed.", rich_help_panel=_RUN)]
-Seeds = Annotated[int, Option(min=1, help="How many seeds to average over.", rich_help_panel=_RUN)]
-Device = Annotated[str, Option(help="cpu, cuda, cuda:1, or auto for the GPU if there is one.", rich_help_panel=_RUN)]
-Json = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.", rich_help_panel=_RUN)]
-Out = Annotated[Path | None, Option(help="A folder to keep the results in.", rich_help_panel=_RUN)]
+def _input(text: str, *names: str, **more: Any) -> Any:
+    return Option(*names, help=text, rich_help_panel="Input", **more)
+
+
+def _running(text: str, *names: str, **more: Any) -> Any:
+    return Option(*names, help=text, rich_help_panel="Running", **more)
+
+
+@dataclass
+class Source:
+    """Where a graph comes from."""
+
+    dataset: Annotated[str | None, _input(_DATA_SETS)] = None
+    root: Annotated[Path | None, _input("Where data sets are kept. Else $FASTFAIR_DATA, else the cache.")] = None
+    nodes: Annotated[Path | None, _input("Your table of nodes: CSV, TSV, gzip or Parquet.")] = None
+    edges: Annotated[Path | None, _input("Two columns of nodes and an optional weight. Else nearest neighbours.")] = (
+        None
+    )
+    id: Annotated[str | None, _input("The column of node names. Else nodes are rows, from 0.")] = None
+    drop_group: Annotated[bool, _input("Hide the group's column from the model.", "--drop-group")] = False
+    separator: Annotated[str | None, _input("The separator of columns, if it is not detected.")] = None
+    decimal: Annotated[str | None, _input("The decimal mark, . or , where numbers like 1,234 leave it open.")] = None
+    encoding: Annotated[str, _input("utf-8, latin-1 or utf-16.")] = "utf-8"
+
+    def load(self, **table_options: Any) -> Any:
+        """Also sets `dataset` to its canonical name."""
+        from fastfair import datasets
+        from fastfair.datasets.catalog import canonical_name
+
+        if (self.dataset is None) == (self.nodes is None):
+            raise ValueError("give either --dataset NAME or --nodes FILE")
+        options = {key: value for key, value in (asdict(self) | table_options).items() if value is not None}
+        if self.dataset is None:
+            return datasets.read(**{key: value for key, value in options.items() if key != "root"})
+        for key in options.keys() - {"dataset", "root", "drop_group", "like", "separator", "decimal", "encoding"}:
+            raise ValueError(f"--{key.replace('_', '-')} is for your own --nodes, not for --dataset")
+        self.dataset = canonical_name(self.dataset)
+        return datasets.load(self.dataset, self.root, self.drop_group)
+
+    @property
+    def name(self) -> str:
+        return self.dataset or (self.nodes.name if self.nodes else "")
+
+
+@dataclass
+class Roles:
+    """What the columns of a user's table are for."""
+
+    label: Annotated[str | None, _input("The column to predict. An empty cell is unlabelled.")] = None
+    positive: Annotated[str | None, _input("The favourable label.")] = None
+    group: Annotated[list[str] | None, _input("A column, COLUMN:CUT,CUT or degree. Repeat it for intersections.")] = (
+        None
+    )
+    split: Annotated[str | None, _input("A column of train, val and test. Else the split is drawn.")] = None
+    split_seed: Annotated[int | None, _input("The seed of a drawn split. Else 0.", min=0)] = None
+    ignore: Annotated[list[str] | None, _input("A column that is not a feature. May be repeated.")] = None
+    text: Annotated[list[str] | None, _input("A column of codes that only look like numbers. May be repeated.")] = None
+    neighbours: Annotated[int | None, _input("How many to link when there is no --edges. Else 10.", min=1)] = None
+
+    def load(self, source: Source, **more: Any) -> Any:
+        if source.nodes and not (self.label and self.group):
+            raise ValueError("--nodes needs --label COLUMN and --group COLUMN")
+        return source.load(**asdict(self), **more)
+
+
+Seed = Annotated[int, _running("The first seed.", min=0)]
+Seeds = Annotated[int, _running("How many seeds to average over.", min=1)]
+Device = Annotated[str, _running("cpu, cuda, cuda:1, or auto for the GPU if there is one.")]
+Json = Annotated[bool, _running("Print one JSON object instead of tables.", "--json")]
+Out = Annotated[Path | None, _running("A folder for the results. An interrupted run resumes from it.")]
+
+
+def expanded(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows typer the fields of a command's dataclass parameters as options of its own."""
+    bundles, parameters = {}, []
+    for name, parameter in inspect.signature(command).parameters.items():
+        if is_dataclass(parameter.annotation):
+            bundles[name] = parameter.annotation
+        parameters += inspect.signature(bundles[name]).parameters.values() if name in bundles else [parameter]
+
+    @wraps(command)
+    def run(**options: Any) -> None:
+        for name, bundle in bundles.items():
+            options[name] = bundle(**{field: options.pop(field) for field in inspect.signature(bundle).parameters})
+        command(**options)
+
+    run.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in parameters])  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

@@ -41,14 +41,25 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
 
 
 def print_reports(title: str, reports: dict[str, Report]) -> None:
-    from fastfair.metrics.report import METRICS
+    from fastfair.metrics.report import GROUP_METRICS, METRICS, format_metric, merged_notes
 
     keys = [key for key in METRICS if any(key in report.metrics for report in reports.values())]
     rows = [[METRICS[key][0], *(report.describe(key) for report in reports.values())] for key in keys]
     print_table(title, ["", *reports], rows)
-    for name, report in reports.items():
-        for note in report.notes:
-            print(printable(f"{name}: {note}"))
+    name, subject = list(reports.items())[-1]
+    columns = [key for key in GROUP_METRICS if key in subject.by_group]
+    rows = [
+        [group, f"{row.test_nodes:,.0f}", *(format_metric(key, row[key]) for key in columns)]
+        for group, row in subject.by_group.iterrows()
+    ]
+    print_table(f"{name}, by group", ["", "Tested", *(GROUP_METRICS[key][0] for key in columns)], rows)
+    lines = merged_notes(reports)
+    if subject.timing:
+        seconds = "Training takes {training:.2f} s, against about {training_on_whole:.1f} s on the whole graph."
+        lines.insert(0, seconds.format(**subject.timing))
+    if subject.positive is not None:
+        lines.insert(0, f"The favourable label is {subject.positive!r}.")
+    print(printable("\n".join(lines)))
 
 
 @contextmanager

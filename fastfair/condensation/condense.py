@@ -88,7 +88,7 @@ def condense(
             model = _upstream(upstream, graph, train.to(device), chosen.hidden_channels, len(sizes))
             matcher = Matcher(_start(graph.x, nodes), data.y[nodes], data.y[train], data.group[train], model, chosen)
             prefix = run_prefix(checkpoint, [record, device.type], [*training_inputs(data), counts, *model.parameters])
-            small = _match(matcher, Checkpoint(prefix, method, matcher.state()), progress)
+            small, record["distances"] = _match(matcher, prefix, progress)
             small.x = scaling.undo(small.x)
             small.feature_shift, small.feature_scale = scaling.shift[None], scaling.scale[None]
     small.settings = record
@@ -129,10 +129,14 @@ def _start(x: Tensor, nodes: Tensor) -> Tensor:
     return x[nodes] + 0.1 * x.std(0) * (repeated[:, None] * torch.randn(len(nodes), x.shape[1])).to(x)
 
 
-def _match(matcher: Matcher, checkpoint: Checkpoint, progress: Progress | None) -> Data:
+def _match(matcher: Matcher, prefix: str | None, progress: Progress | None) -> tuple[Data, list[float]]:
+    """The graph, and each epoch's mean distance."""
     epochs = matcher.settings.epochs
+    distances = matcher.x.new_zeros(epochs)
+    checkpoint = Checkpoint(prefix, "matching", [distances, *matcher.state()])
     for epoch in range(checkpoint.restore(), epochs):
-        if not matcher.run_epoch(epoch).isfinite() or not matcher.x.isfinite().all():
+        distances[epoch] = matcher.run_epoch(epoch)
+        if not distances[epoch].isfinite() or not matcher.x.isfinite().all():
             raise FloatingPointError(f"the matching loss became non-finite at epoch {epoch + 1}. Lower the rates.")
         checkpoint.reached(epoch + 1, epochs)
         if progress:
@@ -142,7 +146,7 @@ def _match(matcher: Matcher, checkpoint: Checkpoint, progress: Progress | None) 
     edge_index, weight = as_edges(torch.zeros(0, 0) if adjacency is None else adjacency)
     return Data(
         x=matcher.x.detach(), edge_index=edge_index[:, weight > 0], edge_weight=weight[weight > 0], y=matcher.y
-    ).cpu()
+    ).cpu(), distances.tolist()
 
 
 def _subset(data: Data, nodes: Tensor, structure: bool, available: int) -> Data:

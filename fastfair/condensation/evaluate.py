@@ -16,6 +16,7 @@ from fastfair.condensation.views import View
 from fastfair.datasets.standard import as_data, count_classes, features, labelled_nodes, with_labels
 from fastfair.metrics import Report
 from fastfair.metrics.audit import audit_decisions
+from fastfair.metrics.cautions import about_leaks
 from fastfair.metrics.scores import as_logits
 from fastfair.nn.graph import Graph
 from fastfair.nn.scaling import FeatureScaling
@@ -87,6 +88,10 @@ def evaluate(
     with _device.seeded(0, device):
         whole_seconds = seconds if small is None else run.estimate_seconds(probe, whole)
     report = Report.average(reports)
+    report.graph = small
+    report.notes += about_leaks(data)
+    if small is not None and "distances" in getattr(small, "settings", {}):
+        report.history = {"gradient matching": torch.tensor(small.settings["distances"]).view(-1, 1)}
     report.timing = {"training": seconds, "training_on_whole": whole_seconds, "saved": whole_seconds - seconds}
     return report
 

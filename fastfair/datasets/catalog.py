@@ -124,6 +124,7 @@ def load(name: str, root: str | os.PathLike[str] | None = None, drop_group: bool
                 remove(source, folder)
         raise
     if drop_group and "group_column" in data:
+        del data.feature_names[data.group_column]
         data.x = data.x[:, torch.arange(data.num_features) != data.pop("group_column")]
     return data
 

@@ -26,3 +26,9 @@ def degree_groups(edge_index: Tensor, num_nodes: int, splits: Sequence[Tensor] =
                 current, held = current + 1, 0
         group[mask] = torch.tensor(numbers, dtype=torch.long)[place]
     return group.to(edge_index.device)
+
+
+def named_degree_groups(edge_index: Tensor, num_nodes: int) -> tuple[Tensor, list[str]]:
+    """Up to three groups over all nodes, and their names."""
+    group = degree_groups(edge_index, num_nodes)
+    return group, ["low degree", "middle degree", "high degree"] if group.max() == 2 else ["low degree", "high degree"]

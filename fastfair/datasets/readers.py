@@ -4,7 +4,6 @@ import warnings
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,14 +13,7 @@ from torch_geometric.data import Data
 
 from fastfair.datasets.groups import degree_groups
 from fastfair.datasets.splits import MASKS, as_mask, published_split
-from fastfair.similarity import edges
-
-
-def undirected(edge_index: Any, num_nodes: int) -> Tensor:
-    """Each edge once in each direction, with no self loops."""
-    adjacency = edges.adjacency(edge_index, num_nodes)
-    pairs = torch.stack([adjacency.rows(), adjacency.columns])
-    return pairs[:, pairs[0] != pairs[1]]
+from fastfair.similarity.edges import undirected
 
 
 @dataclass(frozen=True)
@@ -55,9 +47,17 @@ class Table:
             low, high = x.aminmax(dim=0)
             x = 2 * (x - low) / (high - low) - 1
             x[:, column] = group
-        edge_index = undirected(pairs.T, len(x))
+        edge_index = undirected(pairs.T, len(x))[0]
         masks = published_split(y, self.budget)
-        return Data(x=x.float(), edge_index=edge_index, y=y, group=group, **masks, group_column=column)
+        return Data(
+            x=x.float(),
+            edge_index=edge_index,
+            y=y,
+            group=group,
+            **masks,
+            group_column=column,
+            feature_names=list(table),
+        )
 
 
 def _read_pairs(path: Path) -> np.ndarray:
@@ -74,7 +74,7 @@ def read_cora(*files: Path) -> Data:
     with warnings.catch_warnings(action="ignore"):
         data = read_planetoid_data(str(files[0].parent), "cora")
     data.x = data.x / data.x.sum(1, keepdim=True)
-    data.edge_index = undirected(data.edge_index, data.num_nodes)
+    data.edge_index = undirected(data.edge_index, data.num_nodes)[0]
     data.group = degree_groups(data.edge_index, data.num_nodes, [data[name] for name in MASKS], 3)
     return data
 
@@ -95,6 +95,6 @@ def read_arxiv(folder: Path) -> Data:
     data = read_ogb(folder)
     deviation, mean = torch.std_mean(data.x[data.train_mask], 0, correction=0)
     data.x = (data.x - mean) / deviation
-    data.edge_index = undirected(data.edge_index, data.num_nodes)
+    data.edge_index = undirected(data.edge_index, data.num_nodes)[0]
     data.group = degree_groups(data.edge_index, data.num_nodes, [data[name] for name in MASKS], 5.5)
     return data

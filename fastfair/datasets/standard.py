@@ -7,15 +7,16 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from fastfair import _checks
-from fastfair.datasets.groups import degree_groups
+from fastfair.datasets.groups import named_degree_groups
 from fastfair.datasets.splits import MASKS, as_mask, random_split
-from fastfair.ops.group_unfairness import count_groups, group_tensor
+from fastfair.ops.group_unfairness import group_tensor
 from fastfair.similarity import edges
 
 
 def as_data(source: Any) -> Data:
     """A shallow copy on the CPU, with its features and edges checked."""
-    data = _unwrap(source).cpu()
+    data = _unwrap(source)
+    data.update({name: value.cpu() for name, value in data.items() if isinstance(value, Tensor)})
     if data.x is not None:
         x = _checks.as_tensor("data.x", data.x).detach().to_dense()
         _checks.shaped("data.x", x, ("N", "D"))
@@ -44,8 +45,7 @@ def with_labels(source: Any) -> Data:
     for name in MASKS:
         data[name] = _mask(f"data.{name}", getattr(data, name, []), data.num_nodes)
     if "group" not in data:
-        data.group = degree_groups(data.edge_index, data.num_nodes)
-        data.group_names = ["low degree", "middle degree", "high degree"][: count_groups(data.group)]
+        data.group, data.group_names = named_degree_groups(data.edge_index, data.num_nodes)
     data.group = group_tensor(data.group, data.num_nodes)
     return data
 

@@ -11,6 +11,9 @@ def _matching(feature_rate: float, adjacency_rate: float, outer: int, inner: int
 # The papers' model here is Â²·MLP(X), with sampling. Ours is MLP(Â²X).
 _ARXIV = {"upstream": "mlp", "adjacency_channels": 256}
 
+# Mao et al., 2023.
+_BUDGETS = {"cora": 35, "ogbn-arxiv": 90, "credit-dense": 120, "recidivism": 200}
+
 _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     # Song et al., KDD 2022, who leave Pokec-n's features unscaled.
     "guide": {
@@ -19,10 +22,12 @@ _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
         "pokec-n": {"alpha": 2.5e-7, "beta": 0.05, "scale_features": False},
     },
     "vanilla": {"pokec-n": {"scale_features": False}},
-    # Jin et al., ICLR 2022.
+    # Jin et al., ICLR 2022. The epochs on Cora, and the last two rows, were chosen on validation nodes.
     "gcond": {
-        "cora": _matching(1e-4, 1e-4, 20, 15, 600),
+        "cora": _matching(1e-4, 1e-4, 20, 15, 200),
         "ogbn-arxiv": _matching(0.01, 0.01, 20, 3, 1000) | _ARXIV,
+        "credit-dense": _matching(0.01, 0.01, 20, 10, 50),
+        "recidivism": _matching(0.01, 0.01, 20, 10, 50),
     },
     # Jin et al., KDD 2022.
     "doscond": {
@@ -36,3 +41,9 @@ _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
 def preset(method: str, dataset: str | None) -> dict[str, Any]:
     """The method's keyword arguments for a named data set. They are empty where its defaults apply."""
     return dict(_PRESETS.get(method, {}).get(dataset or "", {}))
+
+
+def usual_budget(dataset: str | None, data: Any) -> int:
+    """The paper's number of nodes, or else 1% of them within 20 to 100, and two for each class if there is room."""
+    classes = len(data.y[data.train_mask].unique())
+    return _BUDGETS.get(dataset or "", min(max(min(data.num_nodes // 100, 100), 20, 2 * classes), data.num_nodes))

@@ -9,8 +9,9 @@ from torch_geometric.data import Data
 
 from fastfair import _checks, ops
 from fastfair.datasets.standard import labelled_nodes, with_labels
-from fastfair.metrics import rates
-from fastfair.metrics.report import METRICS, Report
+from fastfair.metrics import cautions, rates
+from fastfair.metrics.evidence import Individuals
+from fastfair.metrics.report import Report
 from fastfair.metrics.scores import as_logits, auc, balanced_log_loss, geary_c, ranks
 from fastfair.ops.group_totals import group_totals
 from fastfair.ops.group_unfairness import count_groups, pairs_by_group
@@ -39,6 +40,10 @@ def audit(
     nodes = _measured_nodes(data, mask)
     report = audit_decisions(logits[nodes], data, nodes, _decide(logits[nodes], kind, threshold))
     _add_individual_fairness(report, logits.to(sim.device), sim, data.group.to(sim.device))
+    report.individuals = Individuals(
+        logits.to(sim.device), sim, data.group.to(sim.device), getattr(data, "node_names", None)
+    )
+    report.notes += cautions.about_leaks(data)
     if kind == "logit" and logits.dim() == 1 and 0 <= logits.min() < logits.max() <= 1:
         report.notes.append('Every score is between 0 and 1. If they are probabilities, pass kind="probability".')
     return report
@@ -61,12 +66,9 @@ def audit_decisions(logits: Tensor, data: Data, nodes: Tensor, predicted: Tensor
         },
         index=pd.Index(data.group_names[:num_groups] if "group_names" in data else range(num_groups), name="group"),
     )
-    notes = [
-        f"Group {name} has no test nodes, so the gaps leave it out." for name in by_group.query("test_nodes == 0").index
-    ]
-    if np.count_nonzero(counts.sum((0, 1))) == 1:
-        notes.append("The model predicts a single class, so its small gaps mean nothing.")
-    return Report(metrics, dict.fromkeys(metrics, 0.0), by_group, notes)
+    names = getattr(data, "class_names", [str(label) for label in range(classes)])[:classes]
+    notes = [*cautions.about_decisions(counts, by_group), *getattr(data, "notes", [])]
+    return Report(metrics, dict.fromkeys(metrics, 0.0), by_group, counts, names, notes)
 
 
 def _add_individual_fairness(report: Report, logits: Tensor, sim: Similarity, group: Tensor) -> None:

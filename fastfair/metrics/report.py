@@ -1,11 +1,17 @@
 from __future__ import annotations
 
+import html
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from torch import Tensor
+
+from fastfair._files import PathLike, replacing
+from fastfair.metrics.evidence import Individuals
 
 #: Each metric's label, and what it means.
 METRICS = {
@@ -24,13 +30,27 @@ METRICS = {
 }
 
 
+GROUP_METRICS = {
+    "accuracy": METRICS["accuracy"],
+    "balanced_accuracy": METRICS["balanced_accuracy"],
+    "positive_rate": ("Positive rate", "The share of the group that is given the favourable label."),
+    "true_positive_rate": ("True positive rate", "The share that is given it, among those who merit it."),
+    "unfairness": (
+        "Unfairness U",
+        "The mean weighted squared difference between a member's score and a similar node's.",
+    ),
+}
+
+
 def format_metric(key: str, value: float, like: float | None = None) -> str:
     if math.isnan(value):
         return "undefined"
-    return f"{value:,.1f}" if key == "individual_unfairness" and abs(like or value) >= 100 else f"{value:.4f}"
+    if key in ("individual_unfairness", "unfairness"):
+        return f"{value:,.1f}" if abs(like or value) >= 100 else f"{value:.4g}"
+    return f"{value:.4f}"
 
 
-@dataclass
+@dataclass(eq=False)
 class Report:
     """How accurate and how fair a model is. Rates are fractions, and a metric that is undefined is NaN."""
 
@@ -39,10 +59,23 @@ class Report:
     std: dict[str, float]
     #: A row for each group.
     by_group: pd.DataFrame
+    #: Test nodes by [1 + group, true class, predicted class]. The first group is the unknown one.
+    confusion: np.ndarray
+    class_names: list[str]
     #: What a reader should know, such as why a metric is undefined.
     notes: list[str] = field(default_factory=list)
     #: From `evaluate`, in seconds: "training", "training_on_whole" and "saved".
     timing: dict[str, float] = field(default_factory=dict)
+    #: Training curves for `to_html` to draw, such as a model's `history`.
+    history: dict[str, Tensor] = field(default_factory=dict)
+    #: From `audit`, the scores of all nodes; and from `evaluate`, the condensed graph. Over seeds, the first's.
+    individuals: Individuals | None = None
+    graph: Any = None
+
+    @property
+    def positive(self) -> str | None:
+        """The favourable label, if there are two classes."""
+        return self.class_names[1] if len(self.class_names) == 2 else None
 
     @staticmethod
     def average(reports: Sequence[Report]) -> Report:
@@ -52,7 +85,11 @@ class Report:
         by_group = (sum(report.by_group for report in reports) / len(reports)).astype(first.dtypes)
         notes = list(dict.fromkeys(note for report in reports for note in report.notes))
         std = metrics.std(ddof=min(1, len(reports) - 1), skipna=False)
-        return Report(metrics.mean(skipna=False).to_dict(), std.to_dict(), by_group, notes)
+        confusion = np.mean([report.confusion for report in reports], 0)
+        means = metrics.mean(skipna=False).to_dict()
+        return replace(
+            reports[0], metrics=means, std=std.to_dict(), by_group=by_group, confusion=confusion, notes=notes
+        )
 
     def describe(self, key: str) -> str:
         """A metric as text, with its deviation if it has one."""
@@ -68,13 +105,47 @@ class Report:
             "metrics": _without_nan(self.metrics),
             "std": _without_nan(self.std),
             "by_group": [_without_nan(row) for row in groups],
+            "classes": self.class_names,
+            "positive": self.positive,
             "notes": self.notes,
             **({"timing": self.timing} if self.timing else {}),
         }
 
+    def to_html(
+        self,
+        path: PathLike | None = None,
+        before: Report | dict[str, Report] | None = None,
+        name: str | None = None,
+        title: str = "Fairness report",
+    ) -> str:
+        """One self-contained page, written to `path` if that is given. `before` stands beside this report."""
+        from fastfair.metrics.html import page
+
+        others = {"Before": before} if isinstance(before, Report) else before or {}
+        text = page(others | {name or ("After" if others else "Value"): self}, title)
+        if path is not None:
+            with replacing(path) as staged:
+                staged.write_text(text, encoding="utf-8")
+        return text
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles from reaching the notebook.
+        return (
+            f'<iframe sandbox srcdoc="{html.escape(self.to_html())}" style="width:100%;height:48rem;border:0"></iframe>'
+        )
+
     def __repr__(self) -> str:
         lines = [f"{METRICS[key][0]:<20}{self.describe(key)}" for key in METRICS if key in self.metrics]
         return "\n".join([*lines, *self.notes])
+
+
+def merged_notes(reports: dict[str, Report]) -> list[str]:
+    """Each note once, with the names of the reports that have it unless they all do."""
+    owners: dict[str, list[str]] = {}
+    for name, report in reports.items():
+        for note in report.notes:
+            owners.setdefault(note, []).append(name)
+    return [note if len(names) == len(reports) else f"{', '.join(names)}: {note}" for note, names in owners.items()]
 
 
 def _without_nan(values: dict[Any, Any]) -> dict[str, Any]:

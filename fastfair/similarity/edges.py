@@ -60,6 +60,14 @@ def adjacency(edge_index: Any, num_nodes: int, edge_weight: Any = None) -> Csr:
     return Csr.from_sorted(keys >> bits, keys & (2**bits - 1), weights, num_nodes)
 
 
+def undirected(edge_index: Any, num_nodes: int, edge_weight: Any = None) -> tuple[Tensor, Tensor | None]:
+    """Each edge once in each direction, with no self loops, and its weight if there are any."""
+    matrix = adjacency(edge_index, num_nodes, edge_weight)
+    pairs = torch.stack([matrix.rows(), matrix.columns])
+    keep = pairs[0] != pairs[1]
+    return pairs[:, keep], None if edge_weight is None else matrix.weights[keep].float()
+
+
 def explicit(edge_index: Tensor, weight: Tensor, num_nodes: int) -> Csr:
     """The matrix with exactly these entries, less its zeros. It shares no memory with them."""
     keys = edge_index[0] * num_nodes + edge_index[1]

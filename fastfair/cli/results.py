@@ -1,0 +1,47 @@
+"""Prints a command's results, and keeps them in --out."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fastfair import _files
+from fastfair.cli.output import as_json, print_reports
+
+if TYPE_CHECKING:
+    from fastfair.metrics import Report
+
+
+@contextlib.contextmanager
+def checkpoints(out: Path | None) -> Iterator[Path | None]:
+    """A folder for checkpoints. Those that this run writes go once it has succeeded."""
+    if out is None:
+        yield None
+        return
+    from fastfair import _checkpoint
+
+    _files.check_writable(out)
+    with _checkpoint.removed_on_success(out / "checkpoints") as folder:
+        yield folder
+
+
+def deliver(
+    title: str, reports: dict[str, Report], json: bool, out: Path | None, files: dict[str, Any] | None = None
+) -> None:
+    """The last report is the subject. `files` maps a name to text, or to a model or graph."""
+    import fastfair as ff
+
+    *others, (name, subject) = reports.items()
+    result = as_json({"name": name, **subject.to_dict(), "baselines": {key: other.to_dict() for key, other in others}})
+    print(result) if json else print_reports(title, reports)
+    if out:
+        _files.check_writable(out)
+        with _files.results_in(out) as folder:
+            subject.to_html(folder / "report.html", dict(others), name, title)
+            for file, content in {"report.json": result, **(files or {})}.items():
+                if isinstance(content, str):
+                    (folder / file).write_text(content, encoding="utf-8", newline="")
+                else:
+                    ff.save(content, folder / file)

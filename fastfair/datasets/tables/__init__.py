@@ -1,0 +1,1 @@
+"""Users' own tables of nodes, edges and scores, from files or DataFrames."""

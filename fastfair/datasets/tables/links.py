@@ -1,0 +1,122 @@
+"""Node names, and the edges between them."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fastfair.datasets.tables.cells import Numbers
+from fastfair.datasets.tables.table import Table, folded
+
+MAX_EDGES = 2 * 10**9
+#: Finding nearest neighbours can take time quadratic in the nodes.
+MAX_NODES_WITHOUT_EDGES = 500_000
+_HEADER_WORDS = {"source", "src", "from", "node1", "u", "target", "dst", "to", "node2", "v"}
+
+
+class NodeIndex:
+    """Finds nodes by name: a column's text, or else the row's number from 0."""
+
+    def __init__(self, nodes: Table, place: int | None) -> None:
+        self._name, self.numbered = f"{nodes.name}_index", place is None
+        self.title = nodes.title
+        node = "(row_number() OVER () - 1)"
+        name = f"{node}::VARCHAR" if place is None else nodes.text(place)
+        nodes.query(f"CREATE TABLE {self._name} AS SELECT {name} AS name, {node} AS node FROM {nodes.name}")
+        self.names: list[str] = nodes.array(name).tolist()
+        if place is not None:
+            nodes.refuse(f"{name} = ''", "is not a node name", place)
+            repeats = (
+                f"SELECT list(node ORDER BY node)[1:2] AS rows FROM {self._name} GROUP BY name HAVING count(*) > 1"
+            )
+            for ((first, second),) in nodes.query(f"{repeats} ORDER BY rows[2] LIMIT 1"):
+                nodes.fail_at(second, f"is a repeated node name: data row {first + 1} has it too", place)
+
+    def find(self, table: Table, place: int) -> np.ndarray:
+        """The node of each cell, or −1. A name that is not there as written may differ in case, if it stays unique."""
+        text = table.text(place)
+        if self.numbered:
+            number = f"TRY_CAST({text} AS DOUBLE)"
+            valid = f"{number} = floor({number}) AND {number} BETWEEN 0 AND {len(self.names) - 1}"
+            return table.array(f"CASE WHEN {valid} THEN {number}::BIGINT ELSE -1 END")
+        nodes = self._join(table, text, self._name)
+        if (nodes < 0).any():
+            # fastfair's own CSV files put an apostrophe before a name that a spreadsheet would run.
+            loose = "lower(ltrim({}, ''''))".format
+            unique = (
+                f"(SELECT {loose('name')} AS name, min(node) AS node FROM {self._name} GROUP BY 1 HAVING count(*) = 1)"
+            )
+            nodes = np.where(nodes < 0, self._join(table, loose(text), unique), nodes)
+        return nodes
+
+    def require(self, table: Table, place: int, nodes: np.ndarray) -> np.ndarray:
+        if (nodes < 0).any():
+            hint = f" Without --id, nodes are rows 0 to {len(self.names) - 1}." if self.numbered else ""
+            table.fail_at(int((nodes < 0).argmax()), f"is an unknown node: it is not in {self.title}.{hint}", place)
+        return nodes
+
+    @staticmethod
+    def _join(table: Table, key: str, index: str) -> np.ndarray:
+        sql = f"SELECT t.rowid AS at, coalesce(i.node, -1) AS node FROM {table.name} t LEFT JOIN {index} i ON i.name = {key}"
+        found = table.database.execute(sql).fetchnumpy()
+        # A join keeps no order, and deleted rows leave gaps.
+        nodes = np.full(found["at"].max() + 1, -2)
+        nodes[found["at"]] = found["node"]
+        return nodes[nodes != -2]
+
+
+def read_edges(table: Table, index: NodeIndex, notes: list[str]) -> tuple[Tensor, Tensor | None]:
+    """From two columns of nodes and an optional weight, with or without a header."""
+    if len(table) > MAX_EDGES:
+        table.fail(f"it has {len(table):,} edges, but the limit is {MAX_EDGES:,}")
+    if table.is_text and len(table.types) == 1:
+        _split_at_spaces(table)
+    if len(table.types) < 2:
+        table.fail("it has one column, but edges need two. If it has more, pass --separator.")
+    ends = np.stack([index.find(table, place) for place in (0, 1)])
+    if table.is_text:
+        above = _rows_above_edges(table, (ends >= 0).any(0), notes)
+        ends = ends[:, above:]
+    if not 2 <= len(table.columns) <= 3:
+        table.fail(f"it has {len(table.columns)} columns, but edges have two nodes and at most a weight")
+    for place in (0, 1):
+        index.require(table, place, ends[place])
+    if len(table.columns) == 2:
+        return torch.from_numpy(ends), None
+    weight = Numbers(table, [2]).read(2)
+    if not (weight >= 0).all():
+        table.fail_at(int((~(weight >= 0)).argmax()), "is not a weight, which must be a number that is not negative", 2)
+    return torch.from_numpy(ends), torch.from_numpy(weight).float()
+
+
+def _split_at_spaces(table: Table) -> None:
+    """Published edge lists are mostly separated by spaces."""
+    cells = rf"regexp_extract({table.text(0)}, '(\S*)\s*(\S*)\s*(.*)', ['c0', 'c1', 'c2'])"
+    table.query(f"CREATE OR REPLACE TABLE {table.name} AS SELECT unnest({cells}) FROM {table.name}")
+    table.types = ["VARCHAR"] * 3
+
+
+def _rows_above_edges(table: Table, names_a_node: np.ndarray, notes: list[str]) -> int:
+    """A header, or a title, is a leading row that names no node. Sets the table's header."""
+    rows = table.top_rows()
+    above = int(names_a_node[: len(rows)].argmax())
+    skipped = [row for row in rows[:above] if row[1] and not row[0].startswith(("#", "%"))]
+    plainly_header = bool(skipped) and bool(_HEADER_WORDS & set(map(folded, skipped[-1])))
+    if not plainly_header and (len(skipped) > 1 or any(row[0][:1].isdigit() for row in skipped)):
+        # These are more likely edges between unknown nodes, which the caller then reports.
+        above, skipped = rows.index(skipped[0]), []
+    elif skipped and not plainly_header:
+        notes.append(
+            f"The row {', '.join(filter(None, skipped[0]))!r} of {table.title} names no node, so it is the header."
+        )
+    header = skipped[-1] if skipped else [str(place + 1) if cell else "" for place, cell in enumerate(rows[above])]
+    table.start_below(above, header)
+    return above
+
+
+def nearest_neighbours(x: np.ndarray, count: int) -> Tensor:
+    from sklearn.neighbors import NearestNeighbors
+
+    nearest = torch.from_numpy(
+        NearestNeighbors(n_neighbors=min(count, len(x) - 1), n_jobs=-1).fit(x).kneighbors(return_distance=False)
+    )
+    return torch.stack([torch.arange(len(x)).repeat_interleave(nearest.shape[1]), nearest.flatten()])

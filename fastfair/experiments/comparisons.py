@@ -1,0 +1,82 @@
+"""A method beside its baselines, over seeds."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from torch_geometric.data import Data
+
+from fastfair.condensation import condense, evaluate
+from fastfair.experiments.presets import preset
+from fastfair.metrics import Report, audit
+from fastfair.similarity import Recipe
+from fastfair.training import GUIDE, Vanilla
+from fastfair.training.classifier import Classifier
+from fastfair.training.loop import Progress
+
+#: Makes the progress callback for a label.
+Labelled = Callable[[str], Progress]
+_FAIRNESS_NAMES = {"adversarial": " + GCARe", "parity": " + parity", None: ""}
+
+
+def _given(settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def compare_guide(
+    data: Data,
+    dataset: str | None,
+    seeds: Sequence[int],
+    shared: dict[str, Any],
+    own: dict[str, Any],
+    progress: Labelled,
+    checkpoint: Path | None,
+) -> tuple[dict[str, Report], Classifier]:
+    """The reports of the plain backbone and of GUIDE, and the first seed's GUIDE. Unset settings are the presets'."""
+    plain = [Vanilla(seed=seed, **preset("vanilla", dataset) | shared) for seed in seeds]
+    fair = [GUIDE(seed=seed, **preset("guide", dataset) | shared | _given(own)) for seed in seeds]
+    sim, reports = Recipe().build(data), {}
+    # GUIDE goes first, because it is the one that can refuse the data.
+    for label, models in (("GUIDE", fair), (f"Plain {shared['backbone'].upper()}", plain)):
+        fitted = (model.fit(data, sim, progress(f"{label}, seed {model.seed}"), checkpoint) for model in models)
+        reports[label] = Report.average([audit(model.predict(data, sim), data, sim) for model in fitted])
+        reports[label].history = models[0].history
+    return dict(reversed(reports.items())), fair[0]
+
+
+def compare_condensed(
+    data: Data,
+    dataset: str | None,
+    num_nodes: int | float,
+    seeds: Sequence[int],
+    settings: dict[str, Any],
+    evaluation: dict[str, Any],
+    whole: bool,
+    progress: Labelled,
+    checkpoint: Path | None,
+) -> tuple[dict[str, Report], Data]:
+    """The reports of the whole graph, a random subset and the condensed graph, and that graph.
+
+    It is condensed once, with the first seed. Each seed trains a model on it, and draws its own random subset.
+    """
+    method, evaluation = settings["method"], preset("evaluate", dataset) | evaluation
+    # What cannot be evaluated should be refused before the long part.
+    evaluate(condense(data, num_nodes, epochs=0, fairness=None, structure=False), data, seeds=1, steps=1, **evaluation)
+    chosen = preset(method, dataset) | _given(settings) | {"fairness": settings["fairness"]}
+    small = condense(data, num_nodes, seed=seeds[0], progress=progress(method), checkpoint=checkpoint, **chosen)
+    reports = {}
+    if whole:
+        reports["Whole graph"] = evaluate(None, data, seeds=seeds[:1], progress=progress("whole graph"), **evaluation)
+    if method != "random" and small.num_nodes <= (data.train_mask & (data.y >= 0)).sum():
+        subsets = {
+            seed: condense(data, num_nodes, "random", seed=seed, structure=settings["structure"]) for seed in seeds
+        }
+        reports["Random subset"] = Report.average(
+            [
+                evaluate(subset, data, seeds=[seed], progress=progress("subset"), **evaluation)
+                for seed, subset in subsets.items()
+            ]
+        )
+    name = f"Condensed ({method}{_FAIRNESS_NAMES[small.settings['fairness']]})"
+    reports[name] = evaluate(small, data, seeds=seeds, progress=progress("condensed graph"), **evaluation)
+    return reports, small
