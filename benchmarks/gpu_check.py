@@ -33,7 +33,11 @@ def steps(on_gpu):
     yield "build", [sys.executable, "native_build.py"], 120
     yield "info", [sys.executable, "-m", "fastfair", "info"], 30
     yield "tests", [*PYTEST, *TESTS, "-m", "not slow and not packaging", "-k", backend], 150
-    yield "timings", [*bench, "benchmarks", "-k", "not bench_guide and not bench_condens and not reference"], 150
+    yield (
+        "timings",
+        [*bench, "benchmarks", "-k", "not bench_guide and not bench_condense and not bench_tables and not reference"],
+        150,
+    )
     yield "launch variants", [*bench, "benchmarks/launch_variants.py"], 90
     sanitizer = (
         shutil.which("compute-sanitizer", path=os.path.dirname(native_build.find_nvcc() or "")) if on_gpu else None

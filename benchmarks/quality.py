@@ -1,4 +1,4 @@
-"""Condenses a data set with each seed, and tests a GCN on each result: python -m benchmarks.quality DATASET METHOD..."""
+"""Condenses a data set with each seed, and tests a GCN on each result."""
 
 import argparse
 import resource
@@ -28,7 +28,9 @@ def main():
     print("method", *SHOWN, "seconds to condense", "peak GB", sep=" | ")
     for name in arguments.methods:
         method, fairness = METHODS[name]
-        settings = ff.experiments.preset(method, arguments.dataset) | ({"epochs": arguments.epochs} if arguments.epochs else {})
+        settings = ff.experiments.preset(method, arguments.dataset) | (
+            {"epochs": arguments.epochs} if arguments.epochs else {}
+        )
         reports, seconds = [], 0
         for seed in range(arguments.seeds):
             start = time.perf_counter()

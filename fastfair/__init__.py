@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from fastfair import nn as nn
     from fastfair import ops as ops
     from fastfair import reference as reference
-    from fastfair.condensation import condense as condense
-    from fastfair.condensation import evaluate as evaluate
+    from fastfair.condensation.condense import condense as condense
+    from fastfair.condensation.evaluate import evaluate as evaluate
     from fastfair.metrics import Report as Report
-    from fastfair.metrics import audit as audit
+    from fastfair.metrics.audit import audit as audit
     from fastfair.saving import load as load
     from fastfair.saving import save as save
     from fastfair.similarity import Similarity as Similarity

@@ -35,7 +35,7 @@ def save(model_or_graph: Classifier | Data, path: PathLike) -> None:
 
 
 def load(path: PathLike, backbone: Module | None = None, device: _device.Device = None) -> Any:
-    """Reads what `save` wrote. It runs no code from the file, so a model on your own backbone needs a module like it."""
+    """Reads what `save` wrote. It runs no code from the file, so your own backbone must be given again."""
     description, tensors = _archive.read(path)
     if description["kind"] == "graph":
         graph = Data(**tensors, **description["fields"])

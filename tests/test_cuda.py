@@ -84,6 +84,17 @@ def test_an_epoch_never_waits_for_the_host(device, monkeypatch, backbone, classe
     torch.testing.assert_close(model.history, on_cpu.history, rtol=1e-3, atol=1e-4)
 
 
+def test_condensing_agrees_with_the_cpu(device, monkeypatch, data):
+    def run(device):
+        small = ff.condense(data, 8, epochs=2, outer_steps=2, adjacency_channels=8, adjacency_rate=1e-5, device=device)
+        return small.edge_weight, ff.evaluate(small, data, seeds=1, steps=3, dropout=0, device=device).metrics["auc"]
+
+    on_device = run(device)
+    monkeypatch.undo()
+    # A GPU draws other upstream models, so only the starting point is shared.
+    torch.testing.assert_close(on_device, run("cpu"), rtol=0, atol=0.02)
+
+
 @needs_gpu
 def test_cuda_graphs_train_to_the_same_model(data):
     eager, captured = (ff.GUIDE(init_epochs=60, epochs=60, cuda_graph=flag).fit(data) for flag in (False, True))

@@ -33,8 +33,9 @@ def test_a_broken_kernel_fails(name, tmp_path, monkeypatch):
     (i, j), weight = sim.to_edges()
 
     def check():
-        expected = torch.zeros_like(x).index_add(0, i, weight[:, None] * x[j])
-        torch.testing.assert_close(product(sim.matrix(x.dtype), x), expected)
+        for part in (x, x[:, :1]):
+            expected = torch.zeros_like(part).index_add(0, i, weight[:, None] * part[j])
+            torch.testing.assert_close(product(sim.matrix(x.dtype), part), expected)
 
     if message is None:
         return check()

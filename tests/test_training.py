@@ -39,7 +39,7 @@ def test_a_fit_depends_on_its_seed_and_on_no_test_label(data, method, backbone):
 
 @pytest.mark.parametrize("backbone", ["gcn", "gin"])
 def test_the_epoch_with_the_lowest_validation_loss_is_kept(data, backbone):
-    model = ff.Vanilla(backbone, epochs=60, learning_rate=0.2).fit(data)
+    model = ff.Vanilla(backbone, epochs=60, learning_rate=0.2, balance_classes=False).fit(data)
     losses, logits = model.history["backbone"][:, 1], model.predict(data)[data.val_mask]
     assert losses.argmin() < 59
     y, shares = data.y[data.val_mask], data.y[data.train_mask].bincount() / data.train_mask.sum()
@@ -52,7 +52,7 @@ def test_the_epoch_with_the_lowest_validation_loss_is_kept(data, backbone):
 def test_guide_keeps_its_lowest_total_loss_after_the_first_sixth(data):
     model = ff.GUIDE(init_epochs=20, epochs=60, learning_rate=0.1).fit(data)
     logits, sim = model.predict(data), ff.Similarity.from_graph(data.edge_index, 600)
-    entropy = torch.nn.functional.binary_cross_entropy_with_logits(logits[data.val_mask], data.y[data.val_mask].float())
+    entropy = ff.audit(logits, data, mask=data.val_mask).metrics["log_loss"]
     total = entropy + ff.nn.FairnessLoss(sim, data.group, **model.fairness_weights)(logits)
     torch.testing.assert_close(total, model.history["fairness"][10:, 1].min())
 
@@ -80,6 +80,12 @@ def test_an_s_that_does_not_come_from_the_data_must_be_given_again(data, build):
     model = quick().fit(data, build(data))
     with pytest.raises(ValueError, match=r"explicit S.*pass sim"):
         model.predict(data)
+
+
+def test_a_rare_class_is_still_predicted(data):
+    data.train_mask &= (data.y == 0) | (torch.arange(600) % 10 == 0)
+    model = ff.GUIDE(init_epochs=50, epochs=100, learning_rate=0.01).fit(data)
+    assert ff.audit(model.predict(data), data).metrics["balanced_accuracy"] > 0.7
 
 
 def test_plain_pyg_data_needs_no_masks_or_groups(data):

@@ -86,7 +86,8 @@ Out = Annotated[Path | None, _running("A folder for the results. An interrupted 
 
 def expanded(command: Callable[..., None]) -> Callable[..., None]:
     """Shows typer the fields of a command's dataclass parameters as options of its own."""
-    bundles, parameters = {}, []
+    bundles: dict[str, Any] = {}
+    parameters: list[inspect.Parameter] = []
     for name, parameter in inspect.signature(command).parameters.items():
         if is_dataclass(parameter.annotation):
             bundles[name] = parameter.annotation

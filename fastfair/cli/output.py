@@ -70,7 +70,8 @@ def progress_bars() -> Iterator[Callable[[str], Callable[[str, int, int], None]]
     console = Console(stderr=True)
     columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn()
     bars = Progress(*columns, console=console, refresh_per_second=2, redirect_stdout=False)
-    tasks, quarters = {}, {}
+    tasks: dict[str, Any] = {}
+    quarters: dict[str, int] = {}
 
     def update(name: str, done: int, total: int) -> None:
         if console.is_terminal:

@@ -4,6 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,7 +23,7 @@ from fastfair.ops.linear_steps import LinearSteps
 class Upstream(ABC):
     def __init__(self, model: Module, like: Tensor, num_classes: int) -> None:
         self.model, self.num_classes = model.to(like).eval(), num_classes
-        self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        self.parameters: list[Tensor] = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self._initial = [parameter.detach().clone() for parameter in self.parameters]
 
     def redraw(self) -> None:
@@ -30,8 +31,8 @@ class Upstream(ABC):
         with torch.no_grad():
             torch._foreach_copy_(self.parameters, self._initial)
         for module in self.model.modules():
-            if hasattr(module, "reset_parameters"):
-                module.reset_parameters()
+            if reset := getattr(module, "reset_parameters", None):
+                reset()
 
     def trainer(self, y: Tensor, rate: float, steps: int) -> Callable[[Tensor, Tensor | None], None]:
         """A function that takes steps of one Adam on a synthetic graph's x and adjacency."""
@@ -145,7 +146,7 @@ class AutogradUpstream(Upstream):
 
     def _by_class(self, logits: Tensor, batch: Batch, differentiable: bool) -> list[Tensor]:
         own = logits.log_softmax(2).take_along_dim(batch.classes[:, None, None], 2)[..., 0]
-        options = {"retain_graph": True, "create_graph": differentiable, "materialize_grads": True}
+        options: dict[str, Any] = {"retain_graph": True, "create_graph": differentiable, "materialize_grads": True}
         by_class = [torch.autograd.grad(loss, self.parameters, **options) for loss in -(own * batch.weight).sum(1)]
         return [torch.stack(gradients) for gradients in zip(*by_class, strict=True)]
 

@@ -18,8 +18,8 @@ def synthetic(
     """A seeded graph with a planted bias. It describes no real people.
 
     Nodes lie on a ring and link to those nearby, and their class follows their place. Each group is half the size
-    of the one before. `bias` sets how much noisier the later groups' features and links are, how far the first feature gives
-    the group away, and how much the group sways the class.
+    of the one before. `bias` sets how much noisier the later groups' features and links are, how far the first
+    feature gives the group away, and how much the group sways the class.
     """
     for name, value in (("num_nodes", num_nodes), ("num_classes", num_classes), ("degree", degree)):
         _checks.whole_number(name, value, 2)

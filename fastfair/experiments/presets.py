@@ -8,6 +8,8 @@ def _matching(feature_rate: float, adjacency_rate: float, outer: int, inner: int
     return rates | {"outer_steps": outer, "inner_steps": inner, "epochs": epochs}
 
 
+# GUIDE's paper leaves Pokec-n's features unscaled and its classes unbalanced.
+_POKEC = {"scale_features": False, "balance_classes": False}
 # The papers' model here is Â²·MLP(X), with sampling. Ours is MLP(Â²X).
 _ARXIV = {"upstream": "mlp", "adjacency_channels": 256}
 
@@ -15,13 +17,13 @@ _ARXIV = {"upstream": "mlp", "adjacency_channels": 256}
 _BUDGETS = {"cora": 35, "ogbn-arxiv": 90, "credit-dense": 120, "recidivism": 200}
 
 _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
-    # Song et al., KDD 2022, who leave Pokec-n's features unscaled.
+    # Song et al., KDD 2022.
     "guide": {
         "credit": {"alpha": 5e-6, "beta": 1.0},
         "income": {"alpha": 1e-7, "beta": 0.25},
-        "pokec-n": {"alpha": 2.5e-7, "beta": 0.05, "scale_features": False},
+        "pokec-n": {"alpha": 2.5e-7, "beta": 0.05} | _POKEC,
     },
-    "vanilla": {"pokec-n": {"scale_features": False}},
+    "vanilla": {"pokec-n": _POKEC},
     # Jin et al., ICLR 2022. The epochs on Cora, and the last two rows, were chosen on validation nodes.
     "gcond": {
         "cora": _matching(1e-4, 1e-4, 20, 15, 200),

@@ -101,8 +101,10 @@ def small_graph(figure: Figure, graph: Any, classes: list[str]) -> None:
         axes.add_collection(LineCollection(list(places[pairs[:, chosen].T.numpy()]), colors=shades, linewidths=0.8))
     for label in y.unique().tolist():
         colour = matplotlib.colormaps["tab10" if len(classes) <= 10 else "tab20"](label % 20)
+        across, up = places[(y == label).numpy()].T
         axes.scatter(
-            *places[(y == label).numpy()].T,
+            across,
+            up,
             s=min(90, 4000 / len(y)),
             color=colour,
             zorder=3,

@@ -82,7 +82,7 @@ class Report:
         """The mean of several seeds' reports, with their sample deviation."""
         metrics = pd.DataFrame([report.metrics for report in reports])
         first = reports[0].by_group
-        by_group = (sum(report.by_group for report in reports) / len(reports)).astype(first.dtypes)
+        by_group = (sum((report.by_group for report in reports[1:]), first) / len(reports)).astype(first.dtypes)
         notes = list(dict.fromkeys(note for report in reports for note in report.notes))
         std = metrics.std(ddof=min(1, len(reports) - 1), skipna=False)
         confusion = np.mean([report.confusion for report in reports], 0)

@@ -30,6 +30,7 @@ class Classifier(ABC):
     backbone: "gcn", "gin", "jk", or a module that maps (x, edge_index) to embeddings. A copy of it is trained.
     hidden_channels: the width of the built-in layers.
     scale_features: whether very large or very small features are standardised. Your own module gets x as it is.
+    balance_classes: whether classes weigh equally in the loss. Otherwise fair scores can all favour the largest.
     device: where to train. The default is the GPU, if there is one.
     cuda_graph: whether a GPU replays each epoch as one CUDA graph, which spares the cost of launching its kernels.
     """
@@ -44,6 +45,7 @@ class Classifier(ABC):
         "learning_rate",
         "weight_decay",
         "scale_features",
+        "balance_classes",
     )
 
     def __init__(
@@ -56,6 +58,7 @@ class Classifier(ABC):
         learning_rate: float = 1e-3,
         weight_decay: float = 1e-5,
         scale_features: bool = True,
+        balance_classes: bool = True,
         device: _device.Device = None,
         cuda_graph: bool = False,
     ) -> None:
@@ -66,6 +69,7 @@ class Classifier(ABC):
         self.learning_rate = _checks.non_negative("learning_rate", learning_rate)
         self.weight_decay = _checks.non_negative("weight_decay", weight_decay)
         self.scale_features = bool(scale_features)
+        self.balance_classes = bool(balance_classes)
         self.device = _device.resolve(device)
         self.cuda_graph = cuda_graph
         self.network: ModuleDict | None = None
@@ -95,7 +99,7 @@ class Classifier(ABC):
         if self.scale_features and isinstance(self.backbone, str):
             scaling.fit(data.x)
         with _device.seeded(self.seed, self.device):
-            task = Task(data, Graph.on(self.device, scaling(data.x), data), sim)
+            task = Task(data, Graph.on(self.device, scaling(data.x), data), sim, self.balance_classes)
             backbone = self._new_backbone(data.num_features)
             width = backbone.width(task.graph) if isinstance(backbone, UserBackbone) else self.hidden_channels
             sizes = Sizes(data.num_features, width, task.num_classes)

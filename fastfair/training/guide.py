@@ -66,7 +66,7 @@ class GUIDE(Classifier):
 
         def objective() -> tuple[Tensor, Tensor]:
             logits = network.fair(embeddings, task.sim)
-            train, validation = task.cross_entropy(logits.index_select(0, task.labelled), reweighted=False)
+            train, validation = task.cross_entropy(logits.index_select(0, task.labelled))
             unfairness = fairness(centred(logits))
             return train + unfairness, validation + unfairness.detach()
 

@@ -37,7 +37,8 @@ class Numbers:
         if _NUMERIC_TYPES.fullmatch(self.table.types[place]):
             return True
         text, pattern = self.table.text(place), _LOOKS_NUMERIC.replace("'", "''")
-        looks = f"CASE WHEN TRY_CAST(c{place}::VARCHAR AS DOUBLE) IS NULL THEN regexp_full_match({text}, '{pattern}') ELSE true END"
+        cast = f"TRY_CAST(c{place}::VARCHAR AS DOUBLE)"
+        looks = f"CASE WHEN {cast} IS NULL THEN regexp_full_match({text}, '{pattern}') ELSE true END"
         share = self.table.query(
             f"SELECT avg(({looks})::INT) FROM {self.table.name} WHERE lower({text}) NOT IN {_MISSING}"
         )

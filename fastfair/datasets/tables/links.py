@@ -56,7 +56,8 @@ class NodeIndex:
 
     @staticmethod
     def _join(table: Table, key: str, index: str) -> np.ndarray:
-        sql = f"SELECT t.rowid AS at, coalesce(i.node, -1) AS node FROM {table.name} t LEFT JOIN {index} i ON i.name = {key}"
+        joined = f"{table.name} t LEFT JOIN {index} i ON i.name = {key}"
+        sql = f"SELECT t.rowid AS at, coalesce(i.node, -1) AS node FROM {joined}"
         found = table.database.execute(sql).fetchnumpy()
         # A join keeps no order, and deleted rows leave gaps.
         nodes = np.full(found["at"].max() + 1, -2)
@@ -74,7 +75,7 @@ def read_edges(table: Table, index: NodeIndex, notes: list[str]) -> tuple[Tensor
         table.fail("it has one column, but edges need two. If it has more, pass --separator.")
     ends = np.stack([index.find(table, place) for place in (0, 1)])
     if table.is_text:
-        above = _rows_above_edges(table, (ends >= 0).any(0), notes)
+        above = _rows_above_edges(table, ends.max(0) >= 0, notes)
         ends = ends[:, above:]
     if not 2 <= len(table.columns) <= 3:
         table.fail(f"it has {len(table.columns)} columns, but edges have two nodes and at most a weight")

@@ -113,7 +113,7 @@ def read(
             else:
                 found = score_tables.read_file(
                     Table(database, scores, "scores", dialect), index, id, data.class_names, kind
-                )  # type: ignore[arg-type]
+                )
             data.scores, data.score_kind = found
     data.notes = notes
     return data

@@ -9,7 +9,7 @@ import unicodedata
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import duckdb
 import numpy as np
@@ -19,7 +19,7 @@ MAX_FILE_BYTES = 64 * 10**9
 #: How many rows may stand above the header.
 MOST_TITLE_ROWS = 50
 
-Source = str | os.PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 # A cell that no file holds, so that an empty cell stays '' and only a row that is too short gives NULL.
 _NEVER = "\uffff"
 _BLANKS = " \t\r\n\u00a0"
@@ -87,16 +87,17 @@ class Table:
             relation = self.database.read_parquet(exact, hive_partitioning=False)
             return relation, relation.columns
         separator = self.dialect.separator
-        options: dict[str, Any] = {"sep": "\t" if separator in ("tab", r"\t") else separator} if separator else {}
-        options |= {
-            "header": False,
-            "all_varchar": True,
-            "null_padding": True,
-            "na_values": [_NEVER],
-            "parallel": False,
+        options = {
+            "encoding": self.dialect.encoding.lower(),
+            "nullstr": _NEVER,
+            "quote": '"',
+            "escape": '"',
+            "comment": "",
         }
-        options |= {"quotechar": '"', "escapechar": '"', "comment": "", "hive_partitioning": False}
-        return self.database.read_csv(exact, encoding=self.dialect.encoding, **options), None
+        options |= {"sep": "\t" if separator in ("tab", r"\t") else separator} if separator else {}
+        literals = ", ".join(f"{name} = {duckdb.ConstantExpression(value)}" for name, value in options.items())
+        raw = "header = false, all_varchar = true, null_padding = true, parallel = false, hive_partitioning = false"
+        return self.database.sql(f"FROM read_csv({duckdb.ConstantExpression(exact)}, {raw}, {literals})"), None
 
     def __len__(self) -> int:
         return self.query(f"SELECT count(*) FROM {self.name}")[0][0]
