@@ -82,12 +82,11 @@ def measure(benchmark, request):
         if once:
             memory = peak_memory(lambda: benchmark.pedantic(run), on_gpu)
         else:
-            run()
-            memory = peak_memory(run, on_gpu)
             start = time.perf_counter()
             run()
             rounds = int(request.config.option.seconds / (time.perf_counter() - start))
-            benchmark.pedantic(run, rounds=min(max(rounds, 2), 500))
+            memory = peak_memory(run, on_gpu)
+            benchmark.pedantic(run, rounds=min(max(rounds, 3), 500))
         if benchmark.stats:
             result = {"seconds": benchmark.stats.stats.median * scale, "memory": memory, "streamed": streamed}
             benchmark.extra_info.update(result)

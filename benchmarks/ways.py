@@ -25,4 +25,5 @@ def with_gradient(function, *inputs):
 
     out = function(*inputs)
     cotangent = torch.randn_like(out) if out.dim() else torch.ones_like(out)
+    torch.autograd.grad(out, inputs, cotangent)  # the backward pass compiles on first use
     return lambda: torch.autograd.grad(function(*inputs), inputs, cotangent)

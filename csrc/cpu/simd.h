@@ -196,13 +196,14 @@ struct FloatBits<double> {
 
 constexpr double inverse_factorial(int n) { return n == 0 ? 1 : inverse_factorial(n - 1) / n; }
 
+// The terms from `Term` on, divided by x^Term. Taking them in pairs halves the chain of dependent steps.
 template <class T, int Term>
-FF_INLINE Batch<T> exp_series(Batch<T> x) {
-  constexpr T kCoefficient = inverse_factorial(Term);
-  if constexpr (Term == (sizeof(T) == 4 ? 6 : 13)) {
-    return kCoefficient - Batch<T>{};
+FF_INLINE Batch<T> exp_series(Batch<T> x, Batch<T> square) {
+  constexpr T kEven = inverse_factorial(Term), kOdd = inverse_factorial(Term + 1);
+  if constexpr (Term == (sizeof(T) == 4 ? 6 : 14)) {
+    return kEven - Batch<T>{};
   } else {
-    return exp_series<T, Term + 1>(x) * x + kCoefficient;
+    return exp_series<T, Term + 2>(x, square) * square + (x * kOdd + kEven);
   }
 }
 
@@ -217,7 +218,7 @@ FF_INLINE Batch<T> exp_nonpositive(Batch<T> x) {
   constexpr T kRounder = T(3ull << (C::kMantissa - 1)) + C::kBias;
   constexpr T kLn2High = 0.693145751953125, kLn2Low = 1.4286068203094172321e-6;
   const Batch<T> shifted = x * T(1.4426950408889634) + kRounder, power = shifted - kRounder;
-  const Batch<T> series = exp_series<T, 0>(x - power * kLn2High - power * kLn2Low);
+  const Batch<T> rest = x - power * kLn2High - power * kLn2Low, series = exp_series<T, 0>(rest, rest * rest);
   return x < kNegligible ? Batch<T>{} : series * (Batch<T>)((Bits)shifted << C::kMantissa);
 }
 

@@ -107,14 +107,29 @@ FF_INLINE void attend_row(const Attention<T>& p, int64_t i, int64_t head) {
   p.softmax[2 * slot + 1] = inverse;
 }
 
+// Calls body(problem, row, head). GUIDE's one head of width 16 gets its own copy of the loop, whose
+// strides and tiles are known to the compiler.
+template <class T, class Body>
+void for_each_row_head(const Attention<T>& problem, const Body& shared_body) {
+  const auto run = [&](int64_t heads, int64_t width, int64_t begin, int64_t end) FF_LAMBDA {
+    const Body body = shared_body;
+    Attention<T> p = problem;
+    p.heads = heads, p.width = width;
+    for (int64_t row = begin; row < end; ++row) {
+      for (int64_t head = 0; head < heads; ++head) body(p, row, head);
+    }
+  };
+  if (problem.heads == 1 && problem.width == 16) {
+    return parallel_rows(problem.matrix, 16, [&](int64_t begin, int64_t end) { run(1, 16, begin, end); });
+  }
+  parallel_rows(problem.matrix, problem.heads * problem.width,
+                [&](int64_t begin, int64_t end) { run(problem.heads, problem.width, begin, end); });
+}
+
 template <class T>
 void similarity_attention(const Attention<T>& problem, Queue) {
-  parallel_rows(problem.matrix, problem.heads * problem.width, [&](int64_t begin, int64_t end) {
-    const Attention<T> p = problem;
-    for (int64_t i = begin; i < end; ++i) {
-      for (int64_t head = 0; head < p.heads; ++head) attend_row(p, i, head);
-    }
-  });
+  for_each_row_head(problem,
+                    [](const Attention<T>& p, int64_t i, int64_t head) FF_LAMBDA { attend_row(p, i, head); });
 }
 
 template <class T>
@@ -135,8 +150,7 @@ FF_INLINE void record_row(const AttentionBackward<T>& b, int64_t slot) {
 }
 
 template <class T>
-FF_INLINE void attend_column(const AttentionBackward<T>& b, int64_t j, int64_t head) {
-  const Attention<T>& p = b.forward;
+FF_INLINE void attend_column(const Attention<T>& p, const AttentionBackward<T>& b, int64_t j, int64_t head) {
   const int64_t slot = j * p.heads + head, start = p.matrix.offsets[j], end = p.matrix.offsets[j + 1];
   T* grad_value = b.grad_value + slot * p.width;
   const T own_score = p.score_src[slot];
@@ -177,12 +191,8 @@ void similarity_attention_backward(const AttentionBackward<T>& problem, Queue) {
     const AttentionBackward<T> b = problem;
     for (int64_t slot = begin; slot < end; ++slot) record_row(b, slot);
   });
-  parallel_rows(p.matrix, p.heads * p.width, [&](int64_t begin, int64_t end) {
-    const AttentionBackward<T> b = problem;
-    for (int64_t j = begin; j < end; ++j) {
-      for (int64_t head = 0; head < b.forward.heads; ++head) attend_column(b, j, head);
-    }
-  });
+  for_each_row_head(p, [problem](const Attention<T>& forward, int64_t j, int64_t head)
+                           FF_LAMBDA { attend_column(forward, problem, j, head); });
 }
 
 }  // namespace fastfair::FF_ISA

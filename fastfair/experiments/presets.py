@@ -31,9 +31,9 @@ _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
         "credit-dense": _matching(0.01, 0.01, 20, 10, 50),
         "recidivism": _matching(0.01, 0.01, 20, 10, 50),
     },
-    # Jin et al., KDD 2022.
+    # Jin et al., KDD 2022. The rates on Cora were chosen on validation nodes.
     "doscond": {
-        "cora": _matching(1e-4, 1e-4, 5, 0, 600),
+        "cora": _matching(1e-5, 1e-3, 5, 0, 600),
         "ogbn-arxiv": _matching(0.01, 0.02, 5, 0, 1000) | _ARXIV,
     },
     "evaluate": {"ogbn-arxiv": {"weight_decay": 0.0}},
