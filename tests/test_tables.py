@@ -139,6 +139,16 @@ def test_labels(read):
     assert read(label="city", positive="Oslo").y.tolist() == [0, 0, 0, 0, 1, 1]
 
 
+def test_na_is_missing_among_numbers_and_a_name_among_text(read):
+    assert read(NODES.replace("yes", "1").replace(",no,", ",0,").replace("M,,", "M,NA,")).y.tolist() == [1, 0, 1, 0, 1, -1]
+    assert read(NODES.replace("Oslo", "NA"), group="city").group_names == ["Köln", "NA", "Paris"]
+
+
+def test_a_path_with_an_apostrophe(read, tmp_path):
+    (tmp_path / "Ann's.csv").write_text(NODES, encoding="utf-8")
+    assert_same(read(tmp_path / "Ann's.csv"), read())
+
+
 def test_with_no_ids_edges_or_split(read):
     data = read(edges=None, id=None, split=None, ignore=["name", "part"], neighbours=1)
     assert (data.train_mask.int() + data.val_mask + data.test_mask).tolist() == [1, 1, 1, 1, 1, 0]

@@ -9,7 +9,8 @@ import pandas as pd
 
 from fastfair.datasets.tables.table import Table, folded
 
-_MISSING = "('', 'na', 'n/a', '#n/a', 'nan', 'null', 'none', '?', '-')"
+# Among numbers these mean that there is none. Among text they are names like any other.
+_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
 _NUMERIC_TYPES = re.compile(r"DOUBLE|FLOAT|DECIMAL.*|U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?")
 _ONLY_DECIMAL_COMMA = r"[+-]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+|\d+,\d+[eE][+-]?\d+|\d{1,3}(\.\d{3})+,\d+)"
 # What someone wrote as a number, whether or not it can be read as one.
@@ -91,6 +92,9 @@ def categories(table: Table, place: int) -> Categories:
     for index in np.argsort(-np.bincount(spelled), kind="stable"):
         common.setdefault(keys[index], spellings[index])
     ordered = sorted(filter(None, common), key=_in_order)
+    numeric = [key for key in ordered if _in_order(key)[0] < np.inf]
+    if numeric and set(ordered) - set(numeric) <= set(_MISSING):
+        ordered = numeric
     number = {key: code for code, key in enumerate(ordered)}
     return Categories(np.array([number.get(key, -1) for key in keys])[spelled], [common[key] for key in ordered])
 
