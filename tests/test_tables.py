@@ -78,6 +78,7 @@ FORMS = {
     "title with a comma": lambda text: "Loans, by year\n" + text,
     "title from a spreadsheet": lambda text: "Loans" + "," * text.split("\n")[0].count(",") + "\n" + text,
     "trailing separators": lambda text: text.replace("\n", ",\n"),
+    "full stops": lambda text: text.replace("M,no", "M.,no."),
     "all quoted": lambda text: re.sub(r"[^,\n]+", r'"\g<0>"', text),
     "no last newline": str.rstrip,
 }
@@ -93,6 +94,13 @@ def test_files_as_users_save_them(read, form):
 )
 def test_edges_with_no_header(read, edges):
     assert_same(read(edges=edges), read())
+
+
+def test_edge_columns_by_name(read):
+    assert_same(read(edges=re.sub(r"(.*),(.*)\n", r"\2,\1\n", EDGES)), read())
+    extra, unusual = read(edges=EDGES.replace("\n", ",x\n")), read(edges=EDGES.replace("source,target", "who,whom"))
+    assert extra.edge_weight.tolist() == unusual.edge_weight.tolist() == read().edge_weight.tolist()
+    assert ("is not used" in extra.notes[-1], "so it is the header" in unusual.notes[-1]) == (True, True)
 
 
 def test_gzip_parquet_and_data_frames(read, tmp_path):
@@ -140,7 +148,14 @@ def test_labels(read):
 
 
 def test_na_is_missing_among_numbers_and_a_name_among_text(read):
-    assert read(NODES.replace("yes", "1").replace(",no,", ",0,").replace("M,,", "M,NA,")).y.tolist() == [1, 0, 1, 0, 1, -1]
+    assert read(NODES.replace("yes", "1").replace(",no,", ",0,").replace("M,,", "M,NA,")).y.tolist() == [
+        1,
+        0,
+        1,
+        0,
+        1,
+        -1,
+    ]
     assert read(NODES.replace("Oslo", "NA"), group="city").group_names == ["Köln", "NA", "Paris"]
 
 
@@ -192,6 +207,7 @@ def test_a_model_encodes_new_data_as_it_did_its_own(read):
         ({"nodes": NODES.replace(",no,", ",yes,")}, "'loan' has a single class"),
         ({"nodes": NODES.replace("val", "later")}, "data row 3, column 'part': 'later' is not train"),
         ({"nodes": NODES.replace("income", "Age")}, "two columns are named 'age'"),
+        ({"nodes": NODES + "Total,247,17,,,,\n"}, "data row 7.*row of totals"),
         ({"nodes": ""}, "no rows"),
         ({"label": "laon"}, "there is no column 'laon'. Did you mean 'loan'"),
         ({"positive": "maybe"}, "--positive is 'maybe'.*'no', 'yes'"),

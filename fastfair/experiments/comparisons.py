@@ -63,7 +63,11 @@ def compare_condensed(
     # What cannot be evaluated should be refused before the long part.
     evaluate(condense(data, num_nodes, epochs=0, fairness=None, structure=False), data, seeds=1, steps=1, **evaluation)
     # The presets are for graphs with edges. Without them, Cora's overfits.
-    chosen = preset(method, dataset if settings["structure"] else None) | _given(settings) | {"fairness": settings["fairness"]}
+    chosen = (
+        preset(method, dataset if settings["structure"] else None)
+        | _given(settings)
+        | {"fairness": settings["fairness"]}
+    )
     small = condense(data, num_nodes, seed=seeds[0], progress=progress(method), checkpoint=checkpoint, **chosen)
     reports = {}
     if whole:

@@ -54,7 +54,7 @@ class Numbers:
             values = table.array(f"coalesce({self._cast(text)}, 'nan')")
         if np.isnan(values).any() and not _NUMERIC_TYPES.fullmatch(table.types[place]):
             mark = f"with the decimal mark {self.decimal or '.'!r}"
-            cause = f"is not a number {mark}. Correct it, or give the mark with --decimal{advice}."
+            cause = f"is not a number {mark}. If it has another, or separates thousands, pass --decimal{advice}."
             table.refuse(f"{self._cast(text)} IS NULL AND lower({text}) NOT IN {_MISSING}", cause, place)
         if (too_large := np.abs(values) > np.finfo(np.float32).max).any():
             table.fail_at(int(too_large.argmax()), "is infinite, or too large to compute with", place)
@@ -80,8 +80,8 @@ class Categories(NamedTuple):
 
 
 def category_key(name: object) -> str:
-    """Spellings that differ only in case, spacing or a trailing .0 are one category."""
-    return re.sub(r"^([+-]?\d+)[.,]0+$", r"\1", folded(name))
+    """Spellings that differ only in case, spacing, a final full stop or a trailing .0 are one category."""
+    return re.sub(r"^([+-]?\d+)[.,]0+$", r"\1", folded(name).removesuffix("."))
 
 
 def categories(table: Table, place: int) -> Categories:

@@ -1,6 +1,7 @@
 """Node names, and the edges between them."""
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -10,7 +11,7 @@ from fastfair.datasets.tables.table import Table, folded
 MAX_EDGES = 2 * 10**9
 #: Finding nearest neighbours can take time quadratic in the nodes.
 MAX_NODES_WITHOUT_EDGES = 500_000
-_HEADER_WORDS = {"source", "src", "from", "node1", "u", "target", "dst", "to", "node2", "v"}
+_END_NAMES = (("source", "target"), ("src", "dst"), ("from", "to"), ("node1", "node2"), ("u", "v"))
 
 
 class NodeIndex:
@@ -38,31 +39,28 @@ class NodeIndex:
             number = f"TRY_CAST({text} AS DOUBLE)"
             valid = f"{number} = floor({number}) AND {number} BETWEEN 0 AND {len(self.names) - 1}"
             return table.array(f"CASE WHEN {valid} THEN {number}::BIGINT ELSE -1 END")
-        nodes = self._join(table, text, self._name)
-        if (nodes < 0).any():
-            # fastfair's own CSV files put an apostrophe before a name that a spreadsheet would run.
-            loose = "lower(ltrim({}, ''''))".format
-            unique = (
-                f"(SELECT {loose('name')} AS name, min(node) AS node FROM {self._name} GROUP BY 1 HAVING count(*) = 1)"
-            )
-            nodes = np.where(nodes < 0, self._join(table, loose(text), unique), nodes)
-        return nodes
+        # fastfair's own CSV files put an apostrophe before a name that a spreadsheet would run.
+        loose = "lower(ltrim({}, ''''))".format
+        unique = f"(SELECT {loose('name')} AS name, min(node) AS node FROM {self._name} GROUP BY 1 HAVING count(*) = 1)"
+        rows = table.array("rowid")
+        nodes = np.full(rows[-1] + 1, -1)
+        # Tidying a name is slow, so each way gets only the rows that the ones before it did not match.
+        for key, index in ((f"c{place}::VARCHAR", self._name), (text, self._name), (loose(text), unique)):
+            unmatched = rows[nodes[rows] < 0]
+            table.database.register("unmatched", pd.DataFrame({"row": unmatched}))
+            only = "" if len(unmatched) == len(rows) else "WHERE rowid IN (SELECT row FROM unmatched)"
+            cells = f"(SELECT rowid AS row, c{place} FROM {table.name} {only})"
+            found = table.database.execute(
+                f"SELECT row, node FROM {cells} JOIN {index} i ON i.name = {key}"
+            ).fetchnumpy()
+            nodes[found["row"]] = found["node"]
+        return nodes[rows]
 
     def require(self, table: Table, place: int, nodes: np.ndarray) -> np.ndarray:
         if (nodes < 0).any():
             hint = f" Without --id, nodes are rows 0 to {len(self.names) - 1}." if self.numbered else ""
             table.fail_at(int((nodes < 0).argmax()), f"is an unknown node: it is not in {self.title}.{hint}", place)
         return nodes
-
-    @staticmethod
-    def _join(table: Table, key: str, index: str) -> np.ndarray:
-        joined = f"{table.name} t LEFT JOIN {index} i ON i.name = {key}"
-        sql = f"SELECT t.rowid AS at, coalesce(i.node, -1) AS node FROM {joined}"
-        found = table.database.execute(sql).fetchnumpy()
-        # A join keeps no order, and deleted rows leave gaps.
-        nodes = np.full(found["at"].max() + 1, -2)
-        nodes[found["at"]] = found["node"]
-        return nodes[nodes != -2]
 
 
 def read_edges(table: Table, index: NodeIndex, notes: list[str]) -> tuple[Tensor, Tensor | None]:
@@ -73,20 +71,40 @@ def read_edges(table: Table, index: NodeIndex, notes: list[str]) -> tuple[Tensor
         _split_at_spaces(table)
     if len(table.types) < 2:
         table.fail("it has one column, but edges need two. If it has more, pass --separator.")
-    ends = np.stack([index.find(table, place) for place in (0, 1)])
-    if table.is_text:
-        above = _rows_above_edges(table, ends.max(0) >= 0, notes)
-        ends = ends[:, above:]
-    if not 2 <= len(table.columns) <= 3:
-        table.fail(f"it has {len(table.columns)} columns, but edges have two nodes and at most a weight")
-    for place in (0, 1):
-        index.require(table, place, ends[place])
-    if len(table.columns) == 2:
+    places = _named_places(table, index, notes)
+    ends = np.stack([index.find(table, place) for place in (places or [0, 1])[:2]])
+    if places is None:
+        if table.is_text:
+            ends = ends[:, _rows_above_edges(table, ends.max(0) >= 0, notes) :]
+        if not 2 <= len(table.columns) <= 3:
+            table.fail(f"it has {len(table.columns)} columns. Name the ones to use source, target and weight.")
+        places = list(range(len(table.columns)))
+    for place, nodes in zip(places, ends, strict=False):
+        index.require(table, place, nodes)
+    if len(places) == 2:
         return torch.from_numpy(ends), None
-    weight = Numbers(table, [2]).read(2)
+    weight = Numbers(table, places[2:]).read(places[2])
     if not (weight >= 0).all():
-        table.fail_at(int((~(weight >= 0)).argmax()), "is not a weight, which must be a number that is not negative", 2)
+        cause = "is not a weight, which must be a number that is not negative"
+        table.fail_at(int((~(weight >= 0)).argmax()), cause, places[2])
     return torch.from_numpy(ends), torch.from_numpy(weight).float()
+
+
+def _named_places(table: Table, index: NodeIndex, notes: list[str]) -> list[int] | None:
+    """The columns of the two nodes and of any weight, if a header calls the nodes by their usual names."""
+    rows = [set(map(folded, row)) for row in (table.top_rows()[:5] if table.is_text else [table.columns])]
+    nodes = set(index.names)
+    ends = next((pair for pair in _END_NAMES if any(set(pair) <= row for row in rows) and not set(pair) <= nodes), None)
+    if ends is None:
+        return None
+    table.find_header(list(ends))
+    places = list(map(table.place_of, ends))
+    others = [place for place, name in enumerate(table.columns) if name and place not in places]
+    weight = [table.place_of("weight")] if table.has("weight") else others if len(others) == 1 else []
+    notes += [
+        f"Column {table.columns[place]!r} of {table.title} is not used." for place in others if place not in weight
+    ]
+    return places + weight
 
 
 def _split_at_spaces(table: Table) -> None:
@@ -101,11 +119,10 @@ def _rows_above_edges(table: Table, names_a_node: np.ndarray, notes: list[str]) 
     rows = table.top_rows()
     above = int(names_a_node[: len(rows)].argmax())
     skipped = [row for row in rows[:above] if row[1] and not row[0].startswith(("#", "%"))]
-    plainly_header = bool(skipped) and bool(_HEADER_WORDS & set(map(folded, skipped[-1])))
-    if not plainly_header and (len(skipped) > 1 or any(row[0][:1].isdigit() for row in skipped)):
+    if len(skipped) > 1 or any(row[0][:1].isdigit() for row in skipped):
         # These are more likely edges between unknown nodes, which the caller then reports.
         above, skipped = rows.index(skipped[0]), []
-    elif skipped and not plainly_header:
+    elif skipped:
         notes.append(
             f"The row {', '.join(filter(None, skipped[0]))!r} of {table.title} names no node, so it is the header."
         )

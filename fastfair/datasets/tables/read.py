@@ -64,6 +64,9 @@ def read(
             [name for name in (id, label, split, *group) if name]
             + [c["name"] for c in (learned or {}).get("columns", [])]
         )
+        if label is not None:
+            unlabelled_total = f"lower({table.text(0)}) = 'total' AND {table.text(table.place_of(label))} = ''"
+            table.refuse(unlabelled_total, "looks like a row of totals, not a node. Remove the row.", 0)
         index = links.NodeIndex(table, None if id is None else table.place_of(id))
         parts = roles.group_parts(table, group)
         by_column = [name for name, _ in parts if table.has(name) or folded(name) != "degree"]

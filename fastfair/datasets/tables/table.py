@@ -42,7 +42,7 @@ def connect() -> duckdb.DuckDBPyConnection:
 
 def folded(name: object) -> str:
     """The form in which the names of columns and categories are compared."""
-    return " ".join(unicodedata.normalize("NFC", str(name)).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
 class Table:
@@ -59,13 +59,14 @@ class Table:
         except duckdb.Error as error:
             lines = str(error).partition("Possible")[0].partition("The search space")[0].splitlines()
             cause = ". ".join(line.strip(". ")[:200] for line in lines[:3] if line.strip())
-            self.fail(f"it cannot be read. {cause}. If the file is sound, --separator or --encoding may help.")
+            self.fail(f"it cannot be read. {cause}. Check --encoding and --separator, and that all lines end alike.")
         #: The columns' names, or None while a text file's header has not been found.
         self.header: list[str] | None = header
         self.is_text = header is None
         if self.is_text:
             cells = ", ".join(f"c{place}" for place in range(len(self.types)))
-            self.query(f"DELETE FROM {self.name} WHERE trim(concat({cells}), '{_BLANKS}') = ''")
+            blank = f"unicode(c0) IN (-1, 9, 10, 13, 32, 160) AND trim(concat({cells}), '{_BLANKS}') = ''"
+            self.query(f"DELETE FROM {self.name} WHERE {blank}")
         if not len(self):
             self.fail("it has no rows")
 
