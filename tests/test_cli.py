@@ -27,6 +27,15 @@ def test_out_keeps_the_results_of_every_run(fastfair, tmp_path):
     assert json.loads((tmp_path / "earlier-1/report.json").read_text()) == first
 
 
+def test_a_closed_pipe_loses_no_results(fastfair, tmp_path, monkeypatch):
+    def closed(*_):
+        raise BrokenPipeError
+
+    monkeypatch.setattr("fastfair.cli.results.print_reports", closed)
+    fastfair(*QUICK, "--out", tmp_path, fails=True)
+    assert (tmp_path / "model.safetensors").exists()
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

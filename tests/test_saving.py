@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
@@ -38,7 +39,7 @@ def test_a_model_on_your_own_backbone_needs_one_like_it(data, tmp_path):
 
 @pytest.mark.parametrize("structure", [True, False])
 def test_a_graph_comes_back_whole(data, tmp_path, structure):
-    small = ff.condense(data, 10, epochs=1, structure=structure)
+    small = ff.condense(data, 10, epochs=np.int64(1), structure=structure)
     ff.save(small, tmp_path / "new/graph")
     loaded = ff.load(tmp_path / "new/graph").to_dict()
     assert loaded.pop("settings") == small.pop("settings")

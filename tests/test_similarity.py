@@ -146,6 +146,7 @@ def test_it_can_be_sent_to_a_worker_process():
         (lambda: Similarity.from_graph(PATH, 3, torch.ones(2, requires_grad=True)), "edge_weight requires grad"),
         (lambda: Similarity.from_edges(PATH, torch.tensor([torch.nan, 1]), 3), r"weight\[0\] is nan"),
         (lambda: Similarity.from_edges(PATH, torch.tensor([1, torch.inf]), 3), r"weight\[1\] is inf"),
+        (lambda: Similarity.from_graph(PATH, 3, np.array([1, 1e200])), r"edge_weight\[1\] is 1e\+200"),
         (lambda: Similarity.from_edges(PATH, torch.ones(3), 3), r"weight must have shape \[2\]"),
         (lambda: Similarity.from_edges(PATH, torch.ones(2, requires_grad=True), 3), "weight requires grad"),
         (lambda: Similarity.from_edges(PATH[:, [1, 0, 1]], torch.ones(3), 3), r"repeated pair \(1, 2\)"),

@@ -95,6 +95,15 @@ def test_plain_pyg_data_needs_no_masks_or_groups(data):
     assert sorted(plain.keys()) == ["edge_index", "x", "y"]
 
 
+def test_the_methods_follow_torchs_default_dtype(data, request):
+    request.addfinalizer(lambda: torch.set_default_dtype(torch.float32))
+    torch.set_default_dtype(torch.float64)
+    data.x *= 100
+    small = ff.condense(data, 8, epochs=1)
+    assert quick().fit(data).predict(data).dtype == small.x.dtype == torch.float64
+    assert ff.evaluate(small, data, seeds=1, steps=5).metrics["auc"] > 0.5
+
+
 def test_a_non_finite_loss_stops_the_fit(data):
     model = ff.GUIDE(alpha=1e38, init_epochs=1, epochs=10**6)
     with pytest.raises(FloatingPointError, match="non-finite at epoch 1 of the fairness stage"):

@@ -35,7 +35,7 @@ def deliver(
 
     *others, (name, subject) = reports.items()
     result = as_json({"name": name, **subject.to_dict(), "baselines": {key: other.to_dict() for key, other in others}})
-    print(result) if json else print_reports(title, reports)
+    # Files come first, so that a closed pipe loses nothing.
     if out:
         _files.check_writable(out)
         with _files.results_in(out) as folder:
@@ -45,3 +45,4 @@ def deliver(
                     (folder / file).write_text(content, encoding="utf-8", newline="")
                 else:
                     ff.save(content, folder / file)
+    print(result) if json else print_reports(title, reports)

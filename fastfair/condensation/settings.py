@@ -11,7 +11,7 @@ DEFAULTS = {
 RELATIVE_FEATURE_RATE = 0.01
 
 
-@dataclass(frozen=True)
+@dataclass
 class Settings:
     """The settings of gradient matching. docs/condensation.md explains each."""
 
@@ -29,10 +29,11 @@ class Settings:
     batch_size: int = 256
 
     def __post_init__(self) -> None:
+        # The checks also turn NumPy's numbers into Python's, which can be saved as JSON.
         for name in ("epochs", "inner_steps"):
-            _checks.whole_number(name, getattr(self, name))
+            setattr(self, name, _checks.whole_number(name, getattr(self, name)))
         for name in ("outer_steps", "adjacency_channels", "hidden_channels", "batch_size"):
-            _checks.whole_number(name, getattr(self, name), 1)
+            setattr(self, name, _checks.whole_number(name, getattr(self, name), 1))
         for name in ("feature_rate", "adjacency_rate", "fairness_weight"):
-            _checks.non_negative(name, getattr(self, name))
+            setattr(self, name, _checks.non_negative(name, getattr(self, name)))
         _checks.one_of("metric", self.metric, ("cosine", "squared"))

@@ -21,7 +21,7 @@ def as_data(source: Any) -> Data:
         x = _checks.as_tensor("data.x", data.x).detach().to_dense()
         _checks.shaped("data.x", x, ("N", "D"))
         _checks.finite("data.x", x)
-        data.x = x.float()
+        data.x = x.to(torch.get_default_dtype())
         data.num_nodes = len(x)
     elif "num_nodes" not in data and data.y is not None:
         data.num_nodes = len(data.y)

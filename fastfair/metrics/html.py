@@ -34,7 +34,7 @@ def page(reports: dict[str, Report], title: str) -> str:
         for name, of in individuals.items()
     }
     stages = {
-        f"{name}, {stage}" if len(reports) > 1 else stage: losses
+        f"{name}, {stage}" if sum(bool(other.history) for other in reports.values()) > 1 else stage: losses
         for name, report in reports.items()
         for stage, losses in report.history.items()
         if len(losses)

@@ -21,7 +21,7 @@ class FeatureScaling(torch.nn.Module):
         scaled = (reach > _LARGEST) | (reach.max() < _SMALLEST)
         if scaled.any():
             deviation, mean = torch.std_mean(x[:, scaled].double(), 0, correction=0)
-            self.shift[scaled], self.scale[scaled] = mean.float(), deviation.where(deviation > 0, 1).float()
+            self.shift[scaled], self.scale[scaled] = mean.to(x), deviation.where(deviation > 0, 1).to(x)
         return self
 
     def forward(self, x: Tensor) -> Tensor:

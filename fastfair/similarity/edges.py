@@ -46,6 +46,8 @@ def adjacency(edge_index: Any, num_nodes: int, edge_weight: Any = None) -> Csr:
     keep = edge_index[0] != edge_index[1]
     if edge_weight is not None:
         edge_weight = check_weight("edge_weight", edge_weight, edge_index.shape[1])
+        # Cosines square the weights.
+        _checks.require("edge_weight", edge_weight, edge_weight.double() < 1e100, "a weight must be below 1e100")
         keep &= edge_weight > 0
     first, second = edge_index if keep.all() else edge_index[:, keep]
     # Packing a pair into few bits shortens the radix sort.

@@ -59,7 +59,7 @@ class GUIDE(Classifier):
     def _train(self, network: Any, task: Task, trainer: Trainer) -> None:
         # Both can refuse the input, which should not wait for the first stage.
         fairness = FairnessLoss(task.sim, task.group, self.alpha, self.beta)
-        task.sim.matrix(torch.float32)
+        task.sim.matrix(task.graph.x.dtype)
         train_on_labels(network.predictor, task, trainer, self.init_epochs, keep_best=False)
         with torch.no_grad():
             embeddings = network.predictor.backbone(task.graph)

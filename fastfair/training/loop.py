@@ -84,10 +84,12 @@ class Stage:
         loss, validation = self.objective()
         gradients = self.optimizer.gradients(loss)
         with torch.no_grad():
-            self.losses.index_copy_(0, self.epoch, torch.stack([loss, validation]).float()[None])
+            self.losses.index_copy_(0, self.epoch, torch.stack([loss, validation]).to(self.losses)[None])
             if self.keep_from is not None:
                 better = (validation < self.lowest) & (self.epoch[0] >= self.keep_from)
-                for now, kept in zip((validation.float(), *self.current), (self.lowest, *self.best), strict=True):
+                for now, kept in zip(
+                    (validation.to(self.lowest), *self.current), (self.lowest, *self.best), strict=True
+                ):
                     torch.where(better, now, kept, out=kept)
             self.epoch += 1
         self.optimizer.step(gradients)

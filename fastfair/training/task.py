@@ -20,7 +20,7 @@ class Task:
         self.labelled = torch.cat([train, validation]).to(device)
         self.sizes = [len(train), len(validation)]
         self.labels = data.y.to(device)[self.labelled]
-        self._targets = self.labels.float() if self.num_classes == 2 else self.labels
+        self._targets = self.labels.to(graph.x.dtype) if self.num_classes == 2 else self.labels
         counts = [labels.bincount(minlength=self.num_classes) for labels in self.labels.split(self.sizes)]
         shares = torch.ones_like(counts[0]) if balance_classes else counts[0].clamp_min(1)
         weights = [
