@@ -50,45 +50,31 @@ def read(
     """
     dialect, group, ignore, text = Dialect(separator, decimal, encoding), _listed(group), _listed(ignore), _listed(text)
     learned = None if like is None else _encoding_of(like, has_edges=edges is not None)
+    if scores is not None and label is None:
+        raise ValueError("scores are audited against labels, so name their column with --label")
     notes: list[str] = []
     with connect() as database:
         table = Table(database, nodes, "nodes", dialect)
-        if len(table) > MAX_NODES:
-            table.fail(f"it has {len(table):,} rows, but the limit is {MAX_NODES:,}")
-        if edges is None and len(table) > links.MAX_NODES_WITHOUT_EDGES + 1:
-            table.fail(
-                f"it has {len(table):,} rows, but without --edges the limit is {links.MAX_NODES_WITHOUT_EDGES:,}"
-            )
-        id = id or (learned and learned["id"]) or None
-        table.find_header(
-            [name for name in (id, label, split, *group) if name]
-            + [c["name"] for c in (learned or {}).get("columns", [])]
-        )
-        if label is not None:
-            unlabelled_total = f"lower({table.text(0)}) = 'total' AND {table.text(table.place_of(label))} = ''"
-            table.refuse(unlabelled_total, "looks like a row of totals, not a node. Remove the row.", 0)
+        _check_size(table, has_edges=edges is not None)
+        id = id or (learned["id"] if learned else None)
+        known = [column["name"] for column in learned["columns"]] if learned else []
+        table.find_header([name for name in (id, label, split, *group, *known) if name])
+        _refuse_totals(table, label)
         index = links.NodeIndex(table, None if id is None else table.place_of(id))
         parts = roles.group_parts(table, group)
         by_column = [name for name, _ in parts if table.has(name) or folded(name) != "degree"]
         score_columns = _score_columns(table, scores)
         hidden = [id, label, split, *ignore, *score_columns, *(by_column if drop_group else ())]
         taken, as_text = ({table.place_of(name) for name in names if name} for names in (hidden, text))
-        places = [place for place in range(len(table.columns)) if place not in taken]
-        if learned:
-            places = [table.place_of(column["name"]) for column in learned["columns"]]
+        others = [place for place in range(len(table.columns)) if place not in taken]
+        places = list(map(table.place_of, known)) if learned else others
         numbers = Numbers(table, {*places, *map(table.place_of, by_column)} - as_text)
 
         columns = learned["columns"] if learned else features.learn(table, numbers, places, as_text, notes)
         x = features.encode(table, numbers, columns, notes, new=bool(learned))
-        count = (
-            learned["neighbours"]
-            if learned
-            else None
-            if edges is not None
-            else _checks.whole_number("neighbours", neighbours, 1)
-        )
+        count = learned["neighbours"] if learned else _checks.whole_number("neighbours", neighbours, 1)
         data = Data(x=torch.from_numpy(x), node_names=index.names, feature_names=features.feature_names(columns))
-        data.encoding = {"id": id, "columns": columns, "neighbours": count}
+        data.encoding = {"id": id, "columns": columns, "neighbours": count if edges is None else None}
         if edges is None:
             data.edge_index, data.edge_weight = undirected(_nearest(table, x, count), len(x))
         else:
@@ -107,17 +93,12 @@ def read(
             codes, data.group_names = roles.intersect(table, each, " ".join(group))
             data.group = torch.from_numpy(codes)
         if scores is not None:
-            if label is None:
-                raise ValueError("scores are audited against labels, so name their column with --label")
             if score_columns:
-                found = score_tables.read_columns(
-                    table, list(map(table.place_of, score_columns)), data.class_names, kind
-                )
+                places = list(map(table.place_of, score_columns))
+                data.scores, data.score_kind = score_tables.read_columns(table, places, data.class_names, kind)
             else:
-                found = score_tables.read_file(
-                    Table(database, scores, "scores", dialect), index, id, data.class_names, kind
-                )
-            data.scores, data.score_kind = found
+                own = Table(database, scores, "scores", dialect)
+                data.scores, data.score_kind = score_tables.read_file(own, index, id, data.class_names, kind)
     data.notes = notes
     return data
 
@@ -139,6 +120,18 @@ def read_scores(
 
 def _listed(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
+
+
+def _check_size(table: Table, has_edges: bool) -> None:
+    limit, unless = (MAX_NODES, "") if has_edges else (links.MAX_NODES_WITHOUT_EDGES, "without --edges ")
+    if (rows := len(table) - table.is_text) > limit:
+        table.fail(f"it has {rows:,} rows, but {unless}the limit is {limit:,}")
+
+
+def _refuse_totals(table: Table, label: str | None) -> None:
+    if label is not None:
+        unlabelled_total = f"lower({table.text(0)}) = 'total' AND {table.text(table.place_of(label))} = ''"
+        table.refuse(unlabelled_total, "looks like a row of totals, not a node. Remove the row.", 0)
 
 
 def _encoding_of(like: Any, has_edges: bool) -> dict[str, Any]:
