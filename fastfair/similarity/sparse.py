@@ -87,7 +87,7 @@ class Sparse(NamedTuple):
 
     def map(self, change: Callable[[Csr], Csr]) -> Sparse:
         matrix = change(self.matrix)
-        return Sparse(matrix, matrix if self.transpose is self.matrix else change(self.transpose))
+        return Sparse(matrix, matrix if self.transpose.weights is self.matrix.weights else change(self.transpose))
 
     def to(self, device: torch.device, dtype: torch.dtype) -> Sparse:
         return self.map(lambda matrix: matrix.to(device, dtype))
