@@ -10,7 +10,7 @@ from fastfair import reference
 
 def torch_csr(matrix, num_columns):
     with warnings.catch_warnings(action="ignore"):
-        size = (matrix.num_rows, num_columns)
+        size = (matrix.num_rows(), num_columns)
         return torch.sparse_csr_tensor(matrix.offsets.int(), matrix.columns, matrix.weights, size)
 
 

@@ -39,8 +39,8 @@ def operator(graph: Graph, name: str) -> Csr:
     """One way to mix a node with its neighbours, on the CPU."""
     a = graph.adjacency
     if name == "self":
-        nodes = torch.arange(a.num_rows)
-        return Csr.from_sorted(nodes, nodes, a.weights.new_ones(a.num_rows), a.num_rows)
+        nodes = torch.arange(a.num_rows())
+        return Csr.from_sorted(nodes, nodes, a.weights.new_ones(a.num_rows()), a.num_rows())
     if name == "gcn":
         return graph.normalized.matrix.to(torch.device("cpu"), torch.float64)
     weights = a.weights * (a.columns != a.rows())
@@ -55,7 +55,7 @@ def operator(graph: Graph, name: str) -> Csr:
 def restricted(matrices: list[Csr], rows: Tensor, like: Tensor) -> tuple[list[Matrix], Tensor]:
     """These rows of the matrices, with only the columns that they use; and those columns."""
     picked = [(matrix, *matrix.entries_of(rows.cpu())) for matrix in matrices]
-    used = torch.zeros(matrices[0].num_rows, dtype=torch.bool)
+    used = torch.zeros(matrices[0].num_rows(), dtype=torch.bool)
     for matrix, _, entries in picked:
         used[matrix.columns[entries]] = True
     number, columns = used.cumsum(0) - 1, used.nonzero()[:, 0]

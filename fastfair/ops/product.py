@@ -13,9 +13,9 @@ def product(sparse: Sparse, x: Tensor) -> Tensor:
     matrix, transpose = sparse
     if not has_kernels(x.device):
         terms = (matrix.weights[:, None] * x[matrix.columns]).to(x.dtype)
-        return x.new_zeros(matrix.num_rows, x.shape[1]).index_add(0, matrix.rows(), terms)
-    if x.shape[0] != transpose.num_rows:
-        raise ValueError(f"x must have {transpose.num_rows} rows, but has shape {list(x.shape)}")
+        return x.new_zeros(matrix.num_rows(), x.shape[1]).index_add(0, matrix.rows(), terms)
+    if x.shape[0] != transpose.num_rows():
+        raise ValueError(f"x must have {transpose.num_rows()} rows, but has shape {list(x.shape)}")
     return _product(padded(x), *matrix, *transpose)[:, : x.shape[1]].to(x.dtype)
 
 

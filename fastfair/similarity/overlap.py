@@ -39,7 +39,7 @@ def count_similar(factor: Sparse) -> Tensor:
 
 def form_rows(factor: Sparse, rows: Tensor, lengths: Tensor, dtype: torch.dtype, jaccard: bool = False) -> Csr:
     """These rows of S. A row given less than its full length keeps its diagonal and its largest entries."""
-    entries, num_nodes, workers = int(lengths.sum()), factor.matrix.num_rows, torch.get_num_threads()
+    entries, num_nodes, workers = int(lengths.sum()), factor.matrix.num_rows(), torch.get_num_threads()
     _refuse_if_too_large(entries, dtype)
     formed = Csr.from_lengths(lengths, torch.empty(entries, dtype=torch.int32), torch.empty(entries, dtype=dtype))
     _native.launch("prefer_huge_pages", formed.columns)

@@ -19,7 +19,7 @@ class Pieces(NamedTuple):
 
     @staticmethod
     def whole(factor: Sparse) -> Pieces:
-        columns = factor.transpose.num_rows
+        columns = factor.transpose.num_rows()
         return Pieces(torch.arange(columns + 1), torch.zeros(columns, dtype=torch.long), factor)
 
     @staticmethod
@@ -28,7 +28,7 @@ class Pieces(NamedTuple):
         # Long columns come first, so that the summaries that are read most share cache lines.
         rank = transpose.lengths().argsort(descending=True, stable=True).argsort()
         keys = rank.index_select(0, matrix.columns) * (1 + num_groups) + matrix.per_entry(group + 1)
-        used = torch.zeros(transpose.num_rows, 1 + num_groups, dtype=torch.bool)
+        used = torch.zeros(transpose.num_rows(), 1 + num_groups, dtype=torch.bool)
         used.view(-1)[keys] = True
         slots = used.nonzero()[:, 1].contiguous()
         split = matrix._replace(columns=(used.view(-1).cumsum(0) - 1)[keys].int())

@@ -35,7 +35,7 @@ class Similarity:
     """
 
     def __init__(self, held: Sparse, factored: bool, dtype: torch.dtype, device: torch.device) -> None:
-        self.num_nodes = held.matrix.num_rows
+        self.num_nodes = held.matrix.num_rows()
         #: Whether S is held as BBᵀ, and formed only for what needs its entries.
         self.factored = factored
         #: The dtype of the weights that `to_edges` gives: float32, unless S was built from float64.

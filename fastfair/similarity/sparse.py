@@ -32,7 +32,7 @@ class Csr(NamedTuple):
     def from_sorted(rows: Tensor, columns: Tensor, weights: Tensor, num_rows: int) -> Csr:
         return Csr.from_lengths(torch.bincount(rows, minlength=num_rows), columns, weights)
 
-    @property
+    # Not a property, which torch 2.10 cannot compile on a named tuple.
     def num_rows(self) -> int:
         return self.offsets.shape[0] - 1
 
@@ -44,7 +44,7 @@ class Csr(NamedTuple):
 
     def rows(self, dtype: torch.dtype = torch.int64) -> Tensor:
         """The row of each entry."""
-        return self.per_entry(torch.arange(self.num_rows, dtype=dtype, device=self.offsets.device))
+        return self.per_entry(torch.arange(self.num_rows(), dtype=dtype, device=self.offsets.device))
 
     def row_sums(self, per_entry: Tensor) -> Tensor:
         return torch.segment_reduce(per_entry, "sum", offsets=self.offsets, unsafe=True)
@@ -82,7 +82,7 @@ class Sparse(NamedTuple):
 
     @staticmethod
     def square(matrix: Csr) -> Sparse:
-        transpose = matrix.transposed(matrix.num_rows)
+        transpose = matrix.transposed(matrix.num_rows())
         return Sparse(matrix, matrix if transpose.equals(matrix) else transpose)
 
     def map(self, change: Callable[[Csr], Csr]) -> Sparse:
