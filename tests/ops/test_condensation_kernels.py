@@ -8,7 +8,7 @@ from tests.ops.cases import TOLERANCE, assert_near, evaluate
 
 
 @pytest.mark.parametrize("dtype", list(TOLERANCE))
-@pytest.mark.parametrize(("nodes", "width"), [(3, 8), (40, 24)])
+@pytest.mark.parametrize(("nodes", "width"), [(3, 16), (40, 80)])
 def test_pair_mlp(instruction_set, monkeypatch, nodes, width, dtype):
     inputs = [torch.randn(rows, width, dtype=dtype) for rows in (nodes, nodes, width, 3)]
     native = evaluate(pair_mlp, *inputs)
