@@ -28,6 +28,13 @@ class GroupAdversary(torch.nn.Module):
             count_groups(group, len(self.bias))
         share = (group >= 0).to(h.dtype) if node_weight is None else node_weight * (group >= 0)
         share = share / share.sum().clamp_min(torch.finfo(share.dtype).tiny)
-        reversed_h = h.detach() - (h - h.detach())
-        logits = torch.nn.functional.linear(reversed_h - share @ reversed_h, self.weight, self.bias)
-        return (share * torch.nn.functional.cross_entropy(logits, group, ignore_index=-1, reduction="none")).sum()
+        # Reversing the small tensors around the product spares passes over h. Groups lie along the first axis,
+        # where a softmax over so few is vectorised.
+        logits = _reversed(_reversed(self.weight) @ h.T)
+        logits = logits + (self.bias - logits @ share)[:, None]
+        return -(share * logits.log_softmax(0).gather(0, group.clamp_min(0)[None])[0]).sum()
+
+
+def _reversed(x: Tensor) -> Tensor:
+    """x, with the opposite gradient."""
+    return x.detach() - (x - x.detach())
