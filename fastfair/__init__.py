@@ -19,16 +19,19 @@ if TYPE_CHECKING:
     from fastfair.saving import save as save
     from fastfair.similarity import Similarity as Similarity
     from fastfair.training import GUIDE as GUIDE
+    from fastfair.training import NIFTY as NIFTY
+    from fastfair.training import PFR as PFR
+    from fastfair.training import FairGNN as FairGNN
+    from fastfair.training import InFoRM as InFoRM
     from fastfair.training import Vanilla as Vanilla
 
 __version__ = "0.1.0"
 
 _PACKAGES = ("datasets", "experiments", "nn", "ops", "reference")
 _HOMES = {
-    "GUIDE": "training",
+    **dict.fromkeys(("GUIDE", "NIFTY", "PFR", "FairGNN", "InFoRM", "Vanilla"), "training"),
     "Report": "metrics",
     "Similarity": "similarity",
-    "Vanilla": "training",
     "audit": "metrics",
     "condense": "condensation",
     "evaluate": "condensation",

@@ -94,3 +94,9 @@ def node_numbers(name: str, nodes: Any, num_nodes: int) -> Tensor:
     if not torch.compiler.is_compiling():
         in_range(name, nodes, 0, num_nodes)
     return nodes
+
+
+def share(name: str, value: Any) -> float:
+    if non_negative(name, value) > 1:
+        raise ValueError(f"{name} must be between 0 and 1, but is {value!r}")
+    return float(value)

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from fastfair.cli import audit, condense, info, options, predict, train
+from fastfair.cli import audit, condense, info, options, predict, reproduce, train
 from fastfair.cli.output import printable
 
 app = typer.Typer(
@@ -13,7 +13,15 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (train.guide, condense.condense, audit.audit, predict.predict, info.info):
+for command in (
+    train.guide,
+    train.train,
+    condense.condense,
+    audit.audit,
+    predict.predict,
+    reproduce.reproduce,
+    info.info,
+):
     app.command()(options.expanded(command))
 
 

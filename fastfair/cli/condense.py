@@ -15,7 +15,7 @@ def condense(
     ] = None,
     method: Annotated[str, Option(help="gcond, doscond or random.")] = "gcond",
     fairness: Annotated[str, Option(help="adversarial (GCARe), parity, none, or auto for GCARe.")] = "auto",
-    fairness_weight: Annotated[float | None, Option(help="GCARe's λ. Else 1.")] = None,
+    fairness_weight: Annotated[float | None, Option(help="GCARe's λ. Else the preset's, else 1.")] = None,
     epochs: Annotated[int | None, Option(min=0, help="Else the preset's, else the method's default.")] = None,
     structure: Annotated[bool, Option(help="Whether the condensed graph has edges.")] = True,
     model: Annotated[str, Option(help="Evaluate with gcn, sage, sgc, mlp, appnp or cheby.")] = "gcn",

@@ -20,12 +20,15 @@ def _running(text: str, *names: str, **more: Any) -> Any:
     return Option(*names, help=text, rich_help_panel="Running", **more)
 
 
+Root = Annotated[Path | None, _input("Where data sets are kept. Else $FASTFAIR_DATA, else the cache.")]
+
+
 @dataclass
 class Source:
     """Where a graph comes from."""
 
     dataset: Annotated[str | None, _input(_DATA_SETS)] = None
-    root: Annotated[Path | None, _input("Where data sets are kept. Else $FASTFAIR_DATA, else the cache.")] = None
+    root: Root = None
     nodes: Annotated[Path | None, _input("Your table of nodes: CSV, TSV, gzip or Parquet.")] = None
     edges: Annotated[Path | None, _input("Two columns of nodes and an optional weight. Else nearest neighbours.")] = (
         None

@@ -15,6 +15,8 @@ from rich.text import Text
 if TYPE_CHECKING:
     from fastfair.metrics import Report
 
+_MOST_BARS = 12
+
 
 def printable(text: object) -> str:
     """Users' text, with control characters spelled out so that the terminal does not obey them."""
@@ -78,7 +80,8 @@ def progress_bars() -> Iterator[Callable[[str], Callable[[str, int, int], None]]
             if name not in tasks:
                 bars.start()
                 tasks[name] = bars.add_task(name, total=total)
-            bars.update(tasks[name], completed=done)
+            # A long grid would otherwise outgrow the screen.
+            bars.update(tasks[name], completed=done, visible=done < total or len(tasks) < _MOST_BARS)
         elif quarters.get(name, 0) < 4 * done // total:
             quarters[name] = 4 * done // total
             console.print(f"{name}: {done}/{total}", markup=False, highlight=False)

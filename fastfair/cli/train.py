@@ -1,4 +1,5 @@
-from typing import Annotated
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -7,32 +8,54 @@ from fastfair.cli.output import progress_bars
 from fastfair.cli.results import checkpoints, deliver
 
 
-def guide(
+@dataclass
+class Settings:
+    """What is left out comes from the data set's preset, and else from the method."""
+
+    alpha: Annotated[float | None, Option(help="The weight of IF, or of FairGNN's covariance.")] = None
+    beta: Annotated[float | None, Option(help="The weight of the GDIF loss, or of FairGNN's adversary.")] = None
+    init_epochs: Annotated[int | None, Option(min=0, help="Epochs of GUIDE's first stage. Else 1000.")] = None
+
+
+@dataclass
+class Run:
+    backbone: Annotated[str | None, Option(help="gcn, gin or jk. Else gcn.")] = None
+    epochs: Annotated[int | None, Option(min=1, help="Of the method, and of the plain backbone. Else 3000.")] = None
+    top_k: Annotated[int | None, Option(min=1, help="Train on each node's K most similar, not all of S.")] = None
+    seed: options.Seed = 0
+    seeds: options.Seeds = 1
+    device: options.Device = "auto"
+    json: options.Json = False
+    out: options.Out = None
+
+
+def guide(source: options.Source, roles: options.Roles, settings: Settings, run: Run) -> None:
+    """Train GUIDE, and set it beside its plain backbone."""
+    _compare("guide", source, roles, asdict(settings), run)
+
+
+def train(
     source: options.Source,
     roles: options.Roles,
-    backbone: Annotated[str, Option(help="gcn, gin or jk.")] = "gcn",
-    alpha: Annotated[float | None, Option(help="The weight of IF. Else the paper's, else derived from S.")] = None,
-    beta: Annotated[float | None, Option(help="The weight of the GDIF loss, with the same defaults.")] = None,
-    init_epochs: Annotated[int, Option(min=0, help="Epochs of the backbone's stage.")] = 1000,
-    epochs: Annotated[int, Option(min=1, help="Epochs of the fairness stage, and of the plain backbone.")] = 3000,
-    seed: options.Seed = 0,
-    seeds: options.Seeds = 1,
-    device: options.Device = "auto",
-    json: options.Json = False,
-    out: options.Out = None,
+    method: Annotated[str, Option(help="guide, guide+no-attention, inform, pfr, fairgnn, nifty or vanilla.")],
+    settings: Settings,
+    run: Run,
 ) -> None:
-    """Train GUIDE, and set it beside its plain backbone."""
-    from fastfair.experiments.comparisons import compare_guide
+    """Train any method, and set it beside the plain backbone."""
+    _compare(method.lower(), source, roles, asdict(settings), run)
+
+
+def _compare(method: str, source: options.Source, roles: options.Roles, own: dict[str, Any], run: Run) -> None:
+    from fastfair.experiments.comparisons import compare_classifier
     from fastfair.metrics.predictions import as_csv, predictions
 
-    data = roles.load(source)
-    shared = {"backbone": backbone, "epochs": epochs, "device": device}
-    own = {"alpha": alpha, "beta": beta, "init_epochs": init_epochs}
-    with checkpoints(out) as folder:
+    data, seeds = roles.load(source), range(run.seed, run.seed + run.seeds)
+    shared = {"backbone": run.backbone, "epochs": run.epochs, "device": run.device}
+    with checkpoints(run.out) as folder:
         with progress_bars() as progress:
-            reports, model = compare_guide(
-                data, source.dataset, range(seed, seed + seeds), shared, own, progress, folder
+            reports, model = compare_classifier(
+                method, data, source.dataset, seeds, shared, own, progress, folder, run.top_k
             )
-        scores = as_csv(predictions(model.predict(data), data, model.class_names)) if out else ""
-        files = {"model.safetensors": model, "scores.csv": scores}
-        deliver(f"GUIDE on {source.name}, {data.num_nodes:,} nodes", reports, json, out, files)
+        scores = as_csv(predictions(model.predict(data), data, model.class_names)) if run.out else ""
+        title = f"{list(reports)[-1]} on {source.name}, {data.num_nodes:,} nodes"
+        deliver(title, reports, run.json, run.out, {"model.safetensors": model, "scores.csv": scores})

@@ -180,8 +180,9 @@ class UserUpstream(AutogradUpstream):
 
     def real_logits(self, nodes: Tensor) -> Tensor:
         graph = self._graph
-        weight = graph.x.new_ones(graph.edge_index.shape[1]) if graph.edge_weight is None else graph.edge_weight
-        return self.model(graph.x, graph.edge_index, weight.to(graph.x))[self._train[nodes]]
+        edge_index, weight = graph.edges()
+        weight = graph.x.new_ones(edge_index.shape[1]) if weight is None else weight
+        return self.model(graph.x, edge_index, weight.to(graph.x))[self._train[nodes]]
 
     def synthetic_logits(self, x: Tensor, adjacency: Tensor | None) -> Tensor:
         return self.model(x, *as_edges(x.new_zeros(0, 0) if adjacency is None else adjacency))

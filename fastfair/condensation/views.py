@@ -87,4 +87,4 @@ def two_layer_view(graph: Graph, rows: Tensor, names: tuple[str, ...]) -> View:
 
 def propagated_twice(graph: Graph, rows: Tensor) -> Tensor:
     """These rows of Â²X."""
-    return product(graph.normalized, graph.smoothed)[rows]
+    return graph.smooth(graph.smoothed)[rows]

@@ -7,23 +7,23 @@ from typing import Any
 from torch_geometric.data import Data
 
 from fastfair.condensation import condense, evaluate
-from fastfair.experiments.presets import preset
+from fastfair.experiments.cells import classifier
+from fastfair.experiments.presets import NAMES, preset
 from fastfair.metrics import Report, audit
 from fastfair.similarity import Recipe
-from fastfair.training import GUIDE, Vanilla
 from fastfair.training.classifier import Classifier
 from fastfair.training.loop import Progress
 
 #: Makes the progress callback for a label.
 Labelled = Callable[[str], Progress]
-_FAIRNESS_NAMES = {"adversarial": " + GCARe", "parity": " + parity", None: ""}
 
 
 def _given(settings: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value is not None}
 
 
-def compare_guide(
+def compare_classifier(
+    method: str,
     data: Data,
     dataset: str | None,
     seeds: Sequence[int],
@@ -31,17 +31,26 @@ def compare_guide(
     own: dict[str, Any],
     progress: Labelled,
     checkpoint: Path | None,
+    top_k: int | None = None,
 ) -> tuple[dict[str, Report], Classifier]:
-    """The reports of the plain backbone and of GUIDE, and the first seed's GUIDE. Unset settings are the presets'."""
-    plain = [Vanilla(seed=seed, **preset("vanilla", dataset) | shared) for seed in seeds]
-    fair = [GUIDE(seed=seed, **preset("guide", dataset) | shared | _given(own)) for seed in seeds]
+    """The reports of the plain backbone and of a method, and its first seed's model. Unset settings are presets."""
+    shared, own = _given(shared), _given(own)
+    plain = f"Plain {shared.get('backbone', 'gcn').upper()}"
+    # The method goes first, because it is the one that can refuse the data.
+    runs = {} if method == "vanilla" else {NAMES.get(method, method): (method, shared | own)}
+    runs[plain] = "vanilla", shared if runs else shared | own
+    models = {
+        label: [classifier(name, dataset, seed=seed, **settings) for seed in seeds]
+        for label, (name, settings) in runs.items()
+    }
     sim, reports = Recipe().build(data), {}
-    # GUIDE goes first, because it is the one that can refuse the data.
-    for label, models in (("GUIDE", fair), (f"Plain {shared['backbone'].upper()}", plain)):
-        fitted = (model.fit(data, sim, progress(f"{label}, seed {model.seed}"), checkpoint) for model in models)
-        reports[label] = Report.average([audit(model.predict(data, sim), data, sim) for model in fitted])
-        reports[label].history = models[0].history
-    return dict(reversed(reports.items())), fair[0]
+    for label, (name, _) in runs.items():
+        recipe = preset(f"{name}-similarity", dataset) | (_given({"top_k": top_k}) if name == method else {})
+        used = Recipe(**recipe).build(data) if recipe else sim
+        fitted = (model.fit(data, used, progress(f"{label}, seed {model.seed}"), checkpoint) for model in models[label])
+        reports[label] = Report.average([audit(model.predict(data, used), data, sim) for model in fitted])
+        reports[label].history = models[label][0].history
+    return dict(reversed(reports.items())), next(iter(models.values()))[0]
 
 
 def compare_condensed(
@@ -63,11 +72,9 @@ def compare_condensed(
     # What cannot be evaluated should be refused before the long part.
     evaluate(condense(data, num_nodes, epochs=0, fairness=None, structure=False), data, seeds=1, steps=1, **evaluation)
     # The presets are for graphs with edges. Without them, Cora's overfits.
-    chosen = (
-        preset(method, dataset if settings["structure"] else None)
-        | _given(settings)
-        | {"fairness": settings["fairness"]}
-    )
+    variant = f"{method}+{'adversarial' if settings['fairness'] == 'auto' else settings['fairness']}"
+    chosen = preset(variant, dataset if settings["structure"] else None) | _given(settings)
+    chosen["fairness"] = settings["fairness"]
     small = condense(data, num_nodes, seed=seeds[0], progress=progress(method), checkpoint=checkpoint, **chosen)
     reports = {}
     if whole:
@@ -82,6 +89,7 @@ def compare_condensed(
                 for seed, subset in subsets.items()
             ]
         )
-    name = f"Condensed ({method}{_FAIRNESS_NAMES[small.settings['fairness']]})"
+    variant = f"{method}+{small.settings['fairness']}"
+    name = f"Condensed ({NAMES.get(variant, NAMES[method])})"
     reports[name] = evaluate(small, data, seeds=seeds, progress=progress("condensed graph"), **evaluation)
     return reports, small

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 COLOURS = ["#8a94a3", "#1f6fb5", "#d97a1e", "#3b9463"]
-_STYLE: Any = {
+STYLE: Any = {
     "font.size": 9,
     "font.family": "sans-serif",
     "axes.spines.top": False,
@@ -32,7 +32,7 @@ def _chart(draw: Callable[..., None]) -> Callable[..., str]:
     @wraps(draw)
     def image(*arguments: Any) -> str:
         # The browser draws the text, so a glyph that matplotlib's font lacks does not matter.
-        with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
+        with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore"):
             figure, svg = Figure(figsize=(9, 2.8), layout="constrained"), io.BytesIO()
             draw(figure, *arguments)
             figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))

@@ -100,16 +100,16 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """The report as JSON can hold it, with None for NaN."""
-        groups = self.by_group.reset_index().to_dict("records")
-        return {
-            "metrics": _without_nan(self.metrics),
-            "std": _without_nan(self.std),
-            "by_group": [_without_nan(row) for row in groups],
+        result = {
+            "metrics": self.metrics,
+            "std": self.std,
+            "by_group": self.by_group.reset_index().to_dict("records"),
             "classes": self.class_names,
             "positive": self.positive,
             "notes": self.notes,
             **({"timing": self.timing} if self.timing else {}),
         }
+        return without_nan(result)
 
     def to_html(
         self,
@@ -148,5 +148,9 @@ def merged_notes(reports: dict[str, Report]) -> list[str]:
     return [note if len(names) == len(reports) else f"{', '.join(names)}: {note}" for note, names in owners.items()]
 
 
-def _without_nan(values: dict[Any, Any]) -> dict[str, Any]:
-    return {key: None if isinstance(value, float) and math.isnan(value) else value for key, value in values.items()}
+def without_nan(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: without_nan(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [without_nan(item) for item in value]
+    return None if isinstance(value, float) and math.isnan(value) else value

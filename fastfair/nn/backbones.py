@@ -5,9 +5,9 @@ import inspect
 import torch
 from torch import Tensor
 from torch.nn import BatchNorm1d, Linear, Module, ReLU, Sequential
+from torch.nn.functional import linear
 
 from fastfair.nn.graph import Graph
-from fastfair.ops.product import product
 
 
 def glorot_linear(in_channels: int, out_channels: int) -> Linear:
@@ -24,19 +24,37 @@ class Backbone(Module):
     #: Whether training and evaluation give the same output, so that one pass serves both.
     modeless = True
 
+    def followed_by(self, head: Linear, graph: Graph) -> Tensor:
+        return head(self(graph))
 
-class GCN(Backbone):
+
+class EndsInLinear(Backbone):
+    linear: Linear
+
+    def last_input(self, graph: Graph) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, graph: Graph) -> Tensor:
+        return self.linear(self.last_input(graph))
+
+    def followed_by(self, head: Linear, graph: Graph) -> Tensor:
+        # Two linear layers are one, so the embeddings need not be formed.
+        weight, bias = head.weight @ self.linear.weight, head(self.linear.bias)
+        return linear(self.last_input(graph), weight).squeeze(1) + bias
+
+
+class GCN(EndsInLinear):
     """One `GCNConv`, with no activation."""
 
     def __init__(self, in_channels: int, width: int) -> None:
         super().__init__()
         self.linear = glorot_linear(in_channels, width)
 
-    def forward(self, graph: Graph) -> Tensor:
-        return self.linear(graph.wanted_smoothed)
+    def last_input(self, graph: Graph) -> Tensor:
+        return graph.wanted_smoothed
 
 
-class GIN(Backbone):
+class GIN(EndsInLinear):
     """One `GINConv`, over Linear, ReLU, BatchNorm and Linear."""
 
     modeless = False
@@ -46,8 +64,8 @@ class GIN(Backbone):
         self.hidden = Sequential(glorot_linear(in_channels, width), ReLU(), BatchNorm1d(width))
         self.linear = glorot_linear(width, width)
 
-    def forward(self, graph: Graph) -> Tensor:
-        return self.linear(graph.wanted(self.hidden(graph.summed)))
+    def last_input(self, graph: Graph) -> Tensor:
+        return graph.wanted(self.hidden(graph.summed))
 
 
 class JumpingKnowledge(Backbone):
@@ -59,7 +77,7 @@ class JumpingKnowledge(Backbone):
 
     def forward(self, graph: Graph) -> Tensor:
         first = self.first(graph.smoothed).relu()
-        second = self.second(graph.wanted(product(graph.normalized, first)))
+        second = self.second(graph.wanted(graph.smooth(first)))
         # This is max(first, ReLU(second)), since first is not negative, with a cheaper derivative.
         first = graph.wanted(first)
         return first + (second - first).relu()
@@ -81,8 +99,9 @@ class UserBackbone(Backbone):
         return self.eval()(graph).shape[1]
 
     def forward(self, graph: Graph) -> Tensor:
-        weights = {"edge_weight": graph.edge_weight} if self._weighted and graph.edge_weight is not None else {}
-        embeddings = self.module(graph.x, graph.edge_index, **weights)
+        edge_index, weight = graph.edges()
+        weights = {"edge_weight": weight} if self._weighted and weight is not None else {}
+        embeddings = self.module(graph.x, edge_index, **weights)
         if not isinstance(embeddings, Tensor) or embeddings.dim() not in (1, 2) or len(embeddings) != len(graph.x):
             found = f"shape {list(embeddings.shape)}" if isinstance(embeddings, Tensor) else type(embeddings).__name__
             raise ValueError(f"backbone must return embeddings of shape [{len(graph.x)}, d], but returned {found}")

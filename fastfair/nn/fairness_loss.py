@@ -44,9 +44,8 @@ class FairnessLoss(torch.nn.Module):
             self.register_buffer(name, buffer, persistent=False)
         self._pieces: dict[torch.dtype, Pieces] = {}
         self._pieces_for(torch.float32)
-        weight = float(sim.off_diagonal_sums().numpy().sum())
         group_pairs = max(1, len(compared) * (len(compared) - 1) // 2)
-        self.alpha = _checks.non_negative("alpha", ALPHA_TIMES_WEIGHT / (weight or 1) if alpha is None else alpha)
+        self.alpha = _checks.non_negative("alpha", default_alpha(sim) if alpha is None else alpha)
         self.beta = _checks.non_negative("beta", BETA_TIMES_PAIRS / group_pairs if beta is None else beta)
 
     def forward(self, z: Tensor, nodes: Tensor | None = None) -> Tensor:
@@ -78,6 +77,10 @@ class FairnessLoss(torch.nn.Module):
 
     def extra_repr(self) -> str:
         return f"alpha={self.alpha:.3g}, beta={self.beta:.3g}, num_groups={self.num_groups}"
+
+
+def default_alpha(sim: Similarity) -> float:
+    return ALPHA_TIMES_WEIGHT / (float(sim.off_diagonal_sums().numpy().sum()) or 1)
 
 
 def _compared_groups(sim: Similarity, group: Tensor, num_groups: int) -> tuple[Tensor, Tensor]:

@@ -15,7 +15,7 @@ class Graph:
     """A backbone's input. What no parameter affects is computed on first use, and kept."""
 
     def __init__(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None) -> None:
-        self.x, self.edge_index, self.edge_weight = x, edge_index, edge_weight
+        self.x, self._edges = x, (edge_index, edge_weight)
         self._rows: Tensor | None = None
 
     @staticmethod
@@ -26,9 +26,16 @@ class Graph:
 
     def at(self, rows: Tensor) -> Graph:
         """The same graph, for which a backbone need only give these nodes' embeddings."""
-        view = Graph(self.x, self.edge_index, self.edge_weight)
+        view = self.with_features(self.x)
         view._rows = rows
         return view
+
+    def with_features(self, x: Tensor) -> Graph:
+        return Graph(x, *self._edges)
+
+    def edges(self) -> tuple[Tensor, Tensor | None]:
+        """edge_index, and the weights if there are any."""
+        return self._edges
 
     def wanted(self, per_node: Tensor) -> Tensor:
         return per_node if self._rows is None else per_node.index_select(0, self._rows)
@@ -36,7 +43,7 @@ class Graph:
     @cached_property
     def adjacency(self) -> Csr:
         """The symmetrised A + I, on the CPU in float64."""
-        return edges.adjacency(self.edge_index, len(self.x), self.edge_weight)
+        return edges.adjacency(self._edges[0], len(self.x), self._edges[1])
 
     @cached_property
     def normalized(self) -> Sparse:
@@ -46,9 +53,21 @@ class Graph:
         return self._symmetric(a.weights * (a.per_entry(scale) * scale.index_select(0, a.columns)))
 
     @cached_property
+    def unnormalized(self) -> Sparse:
+        """A + I."""
+        return self._symmetric(self.adjacency.weights)
+
+    def smooth(self, h: Tensor) -> Tensor:
+        """Âh."""
+        return product(self.normalized, h)
+
+    def sum(self, h: Tensor) -> Tensor:
+        """(A + I)h."""
+        return product(self.unnormalized, h)
+
+    @cached_property
     def smoothed(self) -> Tensor:
-        """ÂX."""
-        return product(self.normalized, self.x).contiguous()
+        return self.smooth(self.x).contiguous()
 
     @cached_property
     def wanted_smoothed(self) -> Tensor:
@@ -56,8 +75,7 @@ class Graph:
 
     @cached_property
     def summed(self) -> Tensor:
-        """(A + I)X."""
-        return product(self._symmetric(self.adjacency.weights), self.x).contiguous()
+        return self.sum(self.x).contiguous()
 
     def _symmetric(self, weights: Tensor) -> Sparse:
         dtype = torch.promote_types(self.x.dtype, torch.float32)

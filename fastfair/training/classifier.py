@@ -105,7 +105,7 @@ class Classifier(ABC):
             sizes = Sizes(data.num_features, width, task.num_classes)
             network = self._new_network(scaling, backbone, sizes)
             inputs = [*training_inputs(data), *network.state_dict().values(), *(sim.tensors() if sim else ())]
-            prefix = run_prefix(checkpoint, [repr(network), self._settings(), self.device.type], inputs)
+            prefix = run_prefix(checkpoint, [repr(network), self.settings(), self.device.type], inputs)
             cuda_graph = self.cuda_graph and self.device.type == "cuda"
             trainer = Trainer(self.learning_rate, self.weight_decay, progress, cuda_graph, prefix)
             self._train(network, task, trainer)
@@ -134,7 +134,7 @@ class Classifier(ABC):
         """What `fastfair.save` writes: a description that JSON can hold, and tensors."""
         tensors = {f"network.{name}": tensor for name, tensor in self._fitted().state_dict().items()}
         description = {
-            "settings": self._settings(),
+            "settings": self.settings(),
             "sizes": self._sizes._asdict(),
             "similarity": self._recipe and asdict(self._recipe),
             "stages": list(self.history),
@@ -169,7 +169,8 @@ class Classifier(ABC):
             raise RuntimeError(f"this {type(self).__name__} is not fitted yet: call fit(data) first")
         return self.network
 
-    def _settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
+        """The arguments that decide the result. Your own backbone is None."""
         backbone = self.backbone if isinstance(self.backbone, str) else None
         return {"backbone": backbone} | {name: getattr(self, name) for name in self.setting_names}
 

@@ -5,7 +5,6 @@ from torch import Tensor
 from torch.nn import LayerNorm, Module
 
 from fastfair import _checks
-from fastfair.metrics.scores import centred
 from fastfair.nn import FairnessLoss, SimilarityAttention
 from fastfair.nn.graph import Graph
 from fastfair.ops.norm_head import norm_head
@@ -32,11 +31,11 @@ class GUIDE(Classifier):
 
     A backbone is trained on the labels for `init_epochs` and frozen. Similarity attention over its embeddings is
     then trained for `epochs` on cross-entropy + α · IF + β · (GDIF loss). Left unset, α and β are derived as in
-    `nn.FairnessLoss`; after `fit`, `fairness_weights` holds those that were used. Other settings: see `Classifier`.
+    `nn.FairnessLoss`; after `fit`, `fairness_weights` holds those that were used. `attention=False` is the paper's
+    ablation, whose second stage trains the backbone itself on the same loss. Other settings: see `Classifier`.
     """
 
-    predicts_with_similarity = True
-    setting_names = (*Classifier.setting_names, "alpha", "beta", "init_epochs")
+    setting_names = (*Classifier.setting_names, "alpha", "beta", "init_epochs", "attention")
 
     def __init__(
         self,
@@ -46,32 +45,34 @@ class GUIDE(Classifier):
         init_epochs: int = 1000,
         epochs: int = 3000,
         seed: int = 0,
+        *,
+        attention: bool = True,
         **settings: Any,
     ) -> None:
         super().__init__(backbone, epochs, seed, **settings)
         self.alpha = None if alpha is None else _checks.non_negative("alpha", alpha)
         self.beta = None if beta is None else _checks.non_negative("beta", beta)
         self.init_epochs = _checks.whole_number("init_epochs", init_epochs)
+        self.attention = self.predicts_with_similarity = bool(attention)
 
     def _more_modules(self, sizes: Sizes) -> dict[str, Module]:
-        return {"fair": FairHead(sizes.embedding, self.hidden_channels, sizes.classes)}
+        return {"fair": FairHead(sizes.embedding, self.hidden_channels, sizes.classes)} if self.attention else {}
 
     def _train(self, network: Any, task: Task, trainer: Trainer) -> None:
         # Both can refuse the input, which should not wait for the first stage.
         fairness = FairnessLoss(task.sim, task.group, self.alpha, self.beta)
-        task.sim.matrix(task.graph.x.dtype)
+        if self.attention:
+            task.sim.matrix(task.graph.x.dtype)
         train_on_labels(network.predictor, task, trainer, self.init_epochs, keep_best=False)
-        with torch.no_grad():
-            embeddings = network.predictor.backbone(task.graph)
-
-        def objective() -> tuple[Tensor, Tensor]:
-            logits = network.fair(embeddings, task.sim)
-            train, validation = task.cross_entropy(logits.index_select(0, task.labelled))
-            unfairness = fairness(centred(logits))
-            return train + unfairness, validation + unfairness.detach()
-
-        trainer.run("fairness", network.fair, objective, self.epochs, keep_from=self.epochs // 6)
+        if self.attention:
+            with torch.no_grad():
+                embeddings = network.predictor.backbone(task.graph)
+            trained, objective = network.fair, lambda: task.penalized(network.fair(embeddings, task.sim), fairness)
+        else:
+            trained = network.predictor
+            objective = trained.validated(lambda: task.penalized(trained(task.graph), fairness))
+        trainer.run("fairness", trained, objective, self.epochs, keep_from=self.epochs // 6)
         self.fairness_weights = {"alpha": fairness.alpha, "beta": fairness.beta}
 
     def _logits(self, network: Any, graph: Graph, sim: Similarity | None) -> Tensor:
-        return network.fair(network.predictor.backbone(graph), sim)
+        return network.fair(network.predictor.backbone(graph), sim) if self.attention else network.predictor(graph)

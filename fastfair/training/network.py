@@ -25,7 +25,7 @@ class Head(Linear):
         super().__init__(in_channels, 1 if num_classes == 2 else num_classes)
 
     def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input).squeeze(1)
+        return super().forward(input).squeeze(-1)
 
 
 class Predictor(Module):
@@ -36,7 +36,7 @@ class Predictor(Module):
         self.backbone, self.head = backbone, Head(sizes.embedding, sizes.classes)
 
     def forward(self, graph: Graph) -> Tensor:
-        return self.head(self.backbone(graph))
+        return self.backbone.followed_by(self.head, graph)
 
     def validated(self, objective: Objective) -> Objective:
         """Takes the validation loss from a second pass in evaluation mode, if the mode matters."""

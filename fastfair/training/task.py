@@ -1,5 +1,6 @@
 """What a fit may see of the data: everything but the test labels."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from fastfair.datasets.standard import count_classes, labelled_nodes
+from fastfair.metrics.scores import centred
 from fastfair.nn.graph import Graph
 from fastfair.similarity import Recipe, Similarity
 
@@ -39,7 +41,21 @@ class Task:
         Classes count in validation as they do in training. Otherwise, where training is balanced and validation is
         not, an untrained model that leans to the larger class can score best.
         """
-        losses = torch.nn.functional
-        loss = losses.binary_cross_entropy_with_logits if logits.dim() == 1 else losses.cross_entropy
-        both = self._weights @ loss(logits, self._targets, reduction="none")
+        both = self._weights @ _losses(logits, self._targets)
         return both[0], both[1].detach()
+
+    def training_cross_entropy(self, logits: Tensor) -> Tensor:
+        """Given the logits of the training nodes alone."""
+        return self._weights[0, : self.sizes[0]] @ _losses(logits, self._targets[: self.sizes[0]])
+
+    def penalized(self, logits: Tensor, penalty: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
+        """Both cross-entropies plus a penalty, given the logits of all nodes."""
+        train, validation = self.cross_entropy(logits.index_select(0, self.labelled))
+        extra = penalty(centred(logits))
+        return train + extra, validation + extra.detach()
+
+
+def _losses(logits: Tensor, targets: Tensor) -> Tensor:
+    losses = torch.nn.functional
+    loss = losses.binary_cross_entropy_with_logits if logits.dim() == 1 else losses.cross_entropy
+    return loss(logits, targets, reduction="none")

@@ -1,0 +1,106 @@
+"""The tables that `fastfair reproduce` fills."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+from fastfair import _checks
+from fastfair.condensation.models import MODELS
+from fastfair.datasets.catalog import canonical_name
+from fastfair.experiments.cells import Cell, CondensedCell
+from fastfair.experiments.presets import preset
+from fastfair.nn.backbones import BACKBONES
+
+_GROUPED_BY_DEGREE = ("cora", "ogbn-arxiv")
+_UNTRAINED = ("whole", "random")
+
+
+@dataclass(frozen=True)
+class Grid:
+    title: str
+    datasets: tuple[str, ...]
+    models: tuple[str, ...]
+    methods: tuple[str, ...]
+    #: Each method, and another that it is compared with seed by seed.
+    pairs: tuple[tuple[str, str], ...]
+    #: Its part of published.toml.
+    published: str
+    #: For condensed graphs, the metric that evaluation selects by, and any further preset of evaluation.
+    select: str | None = None
+    protocol: str = ""
+
+    def filtered(self, datasets: Sequence[str], models: Sequence[str], methods: Sequence[str]) -> "Grid":
+        """An empty filter keeps the paper's choice. Any data set can be named."""
+
+        def chosen(name: str, wanted: Sequence[str], known: tuple[str, ...]) -> tuple[str, ...]:
+            names = {_checks.one_of(name, value.lower(), known) for value in wanted}
+            return tuple(value for value in known if value in names) or known
+
+        return replace(
+            self,
+            datasets=tuple(dict.fromkeys(map(canonical_name, datasets))) or self.datasets,
+            models=chosen("the backbone", models, self.models),
+            methods=chosen("the method", methods, self.methods),
+        )
+
+    def cells(self, seeds: Sequence[int], epochs: int | None = None) -> list[Cell]:
+        """`epochs` takes the place of the presets', in every stage."""
+        return [self._cell(*entry, epochs) for entry in product(self.datasets, self.models, self.methods, seeds)]
+
+    def metrics(self, dataset: str) -> tuple[str, ...]:
+        if self.select is None:
+            return "auc", "log_loss", "individual_unfairness", "geary_c", "geary_c_ranks", "gdif"
+        gaps = ("delta_acc", "sigma_acc") if dataset in _GROUPED_BY_DEGREE else ("delta_sp", "delta_eo")
+        return "accuracy", "balanced_accuracy", *gaps
+
+    def _cell(self, dataset: str, model: str, method: str, seed: int, epochs: int | None) -> Cell:
+        settings: dict[str, Any] = {} if epochs is None or method in _UNTRAINED else {"epochs": epochs}
+        if settings and method.startswith("guide"):
+            settings["init_epochs"] = epochs
+        if self.select is None:
+            return Cell(dataset, model, method, seed, settings)
+        evaluation = preset(self.protocol, dataset) | {"select": self.select}
+        return CondensedCell(dataset, model, method, seed, settings, evaluation)
+
+
+MATCHERS = ("gcond", "doscond")
+REGULARIZED = tuple(f"{method}+{fairness}" for method in MATCHERS for fairness in ("parity", "adversarial"))
+
+GRIDS = {
+    "guide": Grid(
+        "GUIDE and its baselines",
+        ("credit", "income"),
+        tuple(BACKBONES),
+        ("vanilla", "fairgnn", "nifty", "pfr", "inform", "guide"),
+        (("guide", "vanilla"), ("guide", "inform")),
+        "guide",
+    ),
+    "ablation": Grid(
+        "GUIDE with and without attention",
+        ("credit", "income"),
+        tuple(BACKBONES),
+        ("guide+no-attention", "guide"),
+        (("guide", "guide+no-attention"),),
+        "guide",
+    ),
+    "gcare": Grid(
+        "GCARe and its baselines",
+        ("cora", "credit-dense", "recidivism"),
+        ("gcn",),
+        (*_UNTRAINED, "gcond", *REGULARIZED[:2], "doscond", *REGULARIZED[2:]),
+        (*((method, "whole") for method in MATCHERS), *((name, name.partition("+")[0]) for name in REGULARIZED)),
+        "table-2",
+        "accuracy",
+    ),
+    "cross-architecture": Grid(
+        "GCARe across architectures",
+        ("credit-dense",),
+        tuple(MODELS),
+        ("doscond", "doscond+adversarial"),
+        (("doscond+adversarial", "doscond"),),
+        "table-3",
+        "accuracy",
+        "cross-architecture",
+    ),
+}

@@ -1,0 +1,75 @@
+"""Runs cells, sharing them among the ranks, and keeps each finished one in a file."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fastfair import _device, _distributed, _files, datasets
+from fastfair.datasets.download import DataError
+from fastfair.experiments.cells import Cell, Workspace
+from fastfair.training.loop import Progress
+
+#: A cell's metrics, or why it was not run.
+Outcome = dict[str, float] | str
+
+
+@dataclass
+class Runner:
+    folder: Path
+    root: Path | None = None
+    device: _device.Device = None
+    #: Is told of each cell that must be run, with its place and the number of cells, and may follow its progress.
+    announce: Callable[[Cell, int, int], Progress | None] = lambda cell, place, total: None
+    _spaces: dict[str, Workspace | str] = field(default_factory=dict)
+
+    def run(self, cells: Sequence[Cell]) -> list[Outcome]:
+        _files.check_writable(self.folder)
+        jobs: dict[Any, list[int]] = {}
+        for place, cell in enumerate(cells):
+            jobs.setdefault(cell.shared(), []).append(place)
+        own = {
+            place: self._outcome(cells[place], place, len(cells))
+            for job in _distributed.claimed(list(jobs.values()))
+            for place in job
+        }
+        outcomes = {place: outcome for part in _distributed.gathered(own) for place, outcome in part.items()}
+        if _distributed.ranks() > 1 and _distributed.rank() == 0:
+            # The other ranks may be on machines with folders of their own.
+            for place in outcomes.keys() - own.keys():
+                self._keep(cells[place], outcomes[place])
+        return [outcomes[place] for place in range(len(cells))]
+
+    def _outcome(self, cell: Cell, place: int, total: int) -> Outcome:
+        space = self._space(cell.dataset)
+        if isinstance(space, str):
+            return space
+        if (path := self._path(cell, space)).exists():
+            return json.loads(path.read_text(encoding="utf-8"))["metrics"]
+        try:
+            metrics = cell.run(space, self.announce(cell, place, total))
+        except (FloatingPointError, MemoryError) as error:
+            return str(error)
+        self._keep(cell, metrics)
+        return metrics
+
+    def _keep(self, cell: Cell, outcome: Outcome) -> None:
+        space = self._space(cell.dataset)
+        if not isinstance(space, str) and not isinstance(outcome, str):
+            record = {"dataset": cell.dataset, "settings": cell.description(space), "metrics": outcome}
+            with _files.replacing(self._path(cell, space)) as staged:
+                staged.write_text(json.dumps(record, indent=2), encoding="utf-8")
+
+    def _path(self, cell: Cell, space: Workspace) -> Path:
+        return self.folder / "cells" / f"{space.key(cell.description(space))}.json"
+
+    def _space(self, name: str) -> Workspace | str:
+        if name not in self._spaces:
+            # One S at a time is enough to hold.
+            self._spaces = {other: why for other, why in self._spaces.items() if isinstance(why, str)}
+            try:
+                self._spaces[name] = Workspace(name, datasets.load(name, self.root), self.folder, self.device)
+            except DataError as error:
+                self._spaces[name] = str(error)
+        return self._spaces[name]

@@ -1,0 +1,111 @@
+"""Chooses, on validation nodes, the settings that GCARe's paper does not give."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from statistics import fmean
+from typing import Any
+
+from fastfair.experiments.cells import CondensedCell
+from fastfair.experiments.grids import GRIDS, MATCHERS, REGULARIZED
+from fastfair.experiments.presets import NAMES
+from fastfair.experiments.runner import Runner
+from fastfair.experiments.summary import Table
+
+RATES, WEIGHTS = (1e-2, 1e-3, 1e-4), (0.1, 0.3, 1.0)
+#: A weight may cost this much balanced accuracy, beside the plain method.
+AFFORDABLE = 0.01
+# The tables use the first seeds, and should not inherit this choice's luck.
+_FIRST_SEED = 100
+_RATES_ARE_KNOWN = ("cora", "ogbn-arxiv")
+
+GRID = replace(GRIDS["gcare"], title="Search on validation nodes", methods=MATCHERS, select="balanced_accuracy")
+#: A data set and a method.
+Subject = tuple[str, str]
+
+
+@dataclass
+class Trial:
+    dataset: str
+    method: str
+    settings: dict[str, Any]
+    balanced_accuracy: float
+    #: The mean of the table's two gaps.
+    gap: float
+
+
+@dataclass
+class Search:
+    """Tries the features' rate, then the adjacency's, and then λ for each regulariser."""
+
+    runner: Runner
+    seeds: Sequence[int]
+    epochs: int | None = None
+    trials: list[Trial] = field(default_factory=list)
+    chosen: dict[Subject, Trial] = field(default_factory=dict)
+    not_run: list[str] = field(default_factory=list)
+
+    def run(self, datasets: Sequence[str], methods: Sequence[str]) -> "Search":
+        for name in ("feature_rate", "adjacency_rate"):
+            candidates = {
+                (dataset, method): self._rates(dataset, method, name) for dataset in datasets for method in methods
+            }
+            self._choose(candidates, lambda trial: -trial.balanced_accuracy)
+        candidates = {
+            (dataset, name): [plain.settings | {"fairness_weight": weight} for weight in WEIGHTS]
+            for (dataset, method), plain in self.chosen.items()
+            for name in REGULARIZED
+            if name.startswith(method)
+        }
+        self._choose(candidates, self._fairest_affordable)
+        return self
+
+    def tables(self) -> Iterator[Table]:
+        rows = [
+            [
+                trial.dataset,
+                NAMES[trial.method],
+                ", ".join(f"{name} {value:g}" for name, value in trial.settings.items()),
+                f"{100 * trial.balanced_accuracy:.1f}",
+                f"{100 * trial.gap:.1f}",
+                "yes" if trial in self.chosen.values() else "",
+            ]
+            for trial in sorted(self.trials, key=lambda trial: (trial.dataset, trial.method))
+        ]
+        yield Table("Trials", ["Data set", "Method", "Settings", "Balanced accuracy, %", "Gap, %", "Chosen"], rows)
+
+    def notes(self) -> list[str]:
+        return [f"Not run on {line}" for line in dict.fromkeys(self.not_run)]
+
+    def to_dict(self) -> dict[str, Any]:
+        trials = {"trials": self.trials, "chosen": self.chosen.values()}
+        return {key: [asdict(trial) for trial in some] for key, some in trials.items()} | {"not_run": self.notes()}
+
+    def _rates(self, dataset: str, method: str, name: str) -> list[dict[str, Any]]:
+        if dataset in _RATES_ARE_KNOWN:
+            return [{}]
+        best = self.chosen.get((dataset, method))
+        return [(best.settings if best else {"adjacency_rate": RATES[0]}) | {name: rate} for rate in RATES]
+
+    def _fairest_affordable(self, trial: Trial) -> tuple[float, float]:
+        plain = self.chosen[trial.dataset, trial.method.partition("+")[0]]
+        return max(plain.balanced_accuracy - trial.balanced_accuracy, AFFORDABLE), trial.gap
+
+    def _choose(self, candidates: dict[Subject, list[dict[str, Any]]], cost: Callable[[Trial], Any]) -> None:
+        entries = [(*subject, settings) for subject, options in candidates.items() for settings in options]
+        length = {} if self.epochs is None else {"epochs": self.epochs}
+        cells = [
+            CondensedCell(dataset, "gcn", method, _FIRST_SEED + seed, settings | length, on_validation=True)
+            for dataset, method, settings in entries
+            for seed in self.seeds
+        ]
+        outcomes, finished = iter(self.runner.run(cells)), []
+        for dataset, method, settings in entries:
+            own = [next(outcomes) for _ in self.seeds]
+            self.not_run += [f"{dataset}: {why}" for why in own if isinstance(why, str)]
+            if len(runs := [run for run in own if not isinstance(run, str)]) == len(own):
+                gap = fmean(run[key] for run in runs for key in GRID.metrics(dataset)[2:])
+                finished.append(Trial(dataset, method, settings, fmean(run["balanced_accuracy"] for run in runs), gap))
+        self.trials += [trial for trial in finished if trial not in self.trials]
+        for subject in candidates:
+            if trials := [trial for trial in finished if (trial.dataset, trial.method) == subject]:
+                self.chosen[subject] = min(trials, key=cost)

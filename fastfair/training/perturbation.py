@@ -1,0 +1,73 @@
+"""NIFTY's random views of a graph. Each drops, blurs and flips a fixed number of things, so a GPU never waits."""
+
+import torch
+from torch import Tensor
+
+from fastfair.nn.graph import Graph
+
+DROPPED_EDGES, NOISY_COLUMNS = 0.001, 0.1
+
+
+class Perturbation:
+    """Draws views of a graph, for which a backbone gives the embeddings of `rows`."""
+
+    def __init__(self, graph: Graph, group: Tensor, rows: Tensor) -> None:
+        self.graph, self.rows, x = graph, rows, graph.x
+        self.adjacency = a = graph.unnormalized.matrix
+        self.degree = a.row_sums(a.weights)
+        self.pairs = torch.stack([a.rows(), a.columns.long()])
+        self._links = (self.pairs[0] < self.pairs[1]).nonzero()[:, 0]
+        present, place = group.unique(return_inverse=True)
+        members = [x[group == p] for p in present.tolist() if p >= 0]
+        self._place, self._known = (place - int(present[0] < 0)).clamp_min(0), (group >= 0)[:, None]
+        self._telling = _telling_columns(members) if len(members) > 1 else group[:0]
+        self._typical = x[:0] if not members else torch.stack([own[:, self._telling].median(0)[0] for own in members])
+        self._spread = x.std(0, correction=0).index_fill(0, self._telling, 0)
+
+    def view(self, flipped: bool) -> Graph:
+        x = self.graph.x
+        noisy = torch.rand_like(self._spread).topk(max(1, round(NOISY_COLUMNS * x.shape[1]))).indices
+        x = x.index_add(1, noisy, torch.randn(len(x), len(noisy), dtype=x.dtype, device=x.device) * self._spread[noisy])
+        if flipped and len(self._telling):
+            other = self._typical[self._shifted(len(self._typical))].index_select(0, self._place)
+            x.index_copy_(1, self._telling, other.where(self._known, x.index_select(1, self._telling)))
+        # One edge from each of equal runs, so that none is dropped twice.
+        count = round(DROPPED_EDGES * len(self._links))
+        run = len(self._links) // max(count, 1)
+        chosen = torch.arange(count, device=x.device) * run + torch.randint(max(run, 1), (count,), device=x.device)
+        return _Thinned(x, self, self._links[chosen])
+
+    def _shifted(self, groups: int) -> Tensor:
+        device = self.rows.device
+        return (torch.arange(groups, device=device) + torch.randint(1, groups, (1,), device=device)) % groups
+
+
+def _telling_columns(members: list[Tensor]) -> Tensor:
+    """The columns in which some threshold has whole groups on each side."""
+    lowest, order = torch.stack([x.amin(0) for x in members]).sort(0)
+    highest = torch.stack([x.amax(0) for x in members]).gather(0, order).cummax(0).values
+    return (highest[:-1] < lowest[1:]).any(0).nonzero()[:, 0]
+
+
+class _Thinned(Graph):
+    """Propagates over the whole graph and takes the few dropped edges back out, so no matrix is rebuilt."""
+
+    def __init__(self, x: Tensor, source: Perturbation, dropped: Tensor) -> None:
+        super().__init__(x, *source.graph.edges())
+        self._source, self._rows = source, source.rows
+        pairs = source.pairs[:, dropped]
+        self._to, self._from = pairs.flatten(), pairs.flip(0).flatten()
+        self._lost = -source.adjacency.weights[dropped].repeat(2)
+
+    def sum(self, h: Tensor) -> Tensor:
+        lost = (self._lost[:, None] * h.index_select(0, self._from)).to(h.dtype)
+        return self._source.graph.sum(h).index_add(0, self._to, lost)
+
+    def smooth(self, h: Tensor) -> Tensor:
+        scale = self._source.degree.index_add(0, self._to, self._lost).rsqrt()[:, None]
+        return scale * self.sum(scale * h)
+
+    def edges(self) -> tuple[Tensor, Tensor | None]:
+        (edge_index, weight), size = super().edges(), len(self.x)
+        kept = ~torch.isin(edge_index[0] * size + edge_index[1], self._to * size + self._from)
+        return edge_index[:, kept], None if weight is None else weight[kept]

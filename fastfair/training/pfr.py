@@ -1,0 +1,78 @@
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+
+from fastfair import _checks, ops
+from fastfair.nn.graph import Graph
+from fastfair.similarity import Similarity
+from fastfair.similarity.sparse import Sparse
+from fastfair.training.classifier import Classifier, train_on_labels
+from fastfair.training.loop import Trainer
+from fastfair.training.network import Sizes
+from fastfair.training.task import Task
+
+_COLUMNS_AT_ONCE = 32
+
+
+class Projection(Module):
+    """Onto the span of orthonormal columns. Columns that are not in use are zero."""
+
+    basis: Tensor
+
+    def __init__(self, in_channels: int, components: int) -> None:
+        super().__init__()
+        self.register_buffer("basis", torch.zeros(in_channels, min(components, in_channels)))
+
+    def forward(self, graph: Graph) -> Graph:
+        return graph.with_features(graph.x @ self.basis @ self.basis.T)
+
+
+class PFR(Classifier):
+    """Pairwise fair representations (Lahoti et al., VLDB 2019), and then the plain backbone.
+
+    X is projected on the eigenvectors of XᵀLX with the smallest eigenvalues, where L is the Laplacian of
+    (1 − γ)A + γS. It keeps `components` of them, and always drops one. Other settings: see `Classifier`.
+    """
+
+    setting_names = (*Classifier.setting_names, "gamma", "components")
+
+    def __init__(
+        self,
+        backbone: str | Module = "gcn",
+        gamma: float = 0.5,
+        components: int = 16,
+        epochs: int = 3000,
+        seed: int = 0,
+        **settings: Any,
+    ) -> None:
+        super().__init__(backbone, epochs, seed, **settings)
+        self.gamma = _checks.share("gamma", gamma)
+        self.components = _checks.whole_number("components", components, 1)
+
+    def _more_modules(self, sizes: Sizes) -> dict[str, Module]:
+        return {"projection": Projection(sizes.features, self.components)}
+
+    def _train(self, network: Any, task: Task, trainer: Trainer) -> None:
+        graph = task.graph
+        x = graph.x.double()
+        x = x - x.mean(0)
+        links = Similarity(Sparse(graph.adjacency, graph.adjacency), False, x.dtype, x.device)
+        roughness = (1 - self.gamma) * laplacian_form(x, links) + self.gamma * laplacian_form(x, task.sim)
+        # A direction in which X does not vary is perfectly smooth, and of no use.
+        variances, directions = torch.linalg.eigh(x.T @ x)
+        varied = directions[:, variances >= 1e-10 * variances[-1]]
+        kept = max(1, min(self.components, varied.shape[1] - 1))
+        network.projection.basis[:, :kept] = varied @ torch.linalg.eigh(varied.T @ roughness @ varied)[1][:, :kept]
+        task.graph = network.projection(graph)
+        train_on_labels(network.predictor, task, trainer, self.epochs, keep_best=True)
+
+    def _logits(self, network: Any, graph: Graph, sim: Similarity | None) -> Tensor:
+        return network.predictor(network.projection(graph))
+
+
+def laplacian_form(x: Tensor, sim: Similarity) -> Tensor:
+    """XᵀLX. LX is half the gradient of IF, so L is never formed."""
+    blocks = (block.detach().requires_grad_() for block in x.split(_COLUMNS_AT_ONCE, 1))
+    return torch.cat([x.T @ torch.autograd.grad(ops.individual_unfairness(z, sim), z)[0] for z in blocks], 1) / 2
