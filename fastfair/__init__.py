@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from fastfair.training import GUIDE as GUIDE
     from fastfair.training import NIFTY as NIFTY
     from fastfair.training import PFR as PFR
+    from fastfair.training import FairClassifier as FairClassifier
     from fastfair.training import FairGNN as FairGNN
     from fastfair.training import InFoRM as InFoRM
     from fastfair.training import Vanilla as Vanilla
@@ -29,7 +30,7 @@ __version__ = "0.1.0"
 
 _PACKAGES = ("datasets", "experiments", "nn", "ops", "reference")
 _HOMES = {
-    **dict.fromkeys(("GUIDE", "NIFTY", "PFR", "FairGNN", "InFoRM", "Vanilla"), "training"),
+    **dict.fromkeys(("GUIDE", "NIFTY", "PFR", "FairClassifier", "FairGNN", "InFoRM", "Vanilla"), "training"),
     "Report": "metrics",
     "Similarity": "similarity",
     "audit": "metrics",

@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 class Adam:
-    def __init__(self, parameters: Iterable[Tensor], rate: float, weight_decay: float = 0.0) -> None:
+    def __init__(self, parameters: Iterable[Tensor], rate: float | Tensor, weight_decay: float = 0.0) -> None:
         self.parameters, self.rate, self.weight_decay = list(parameters), rate, weight_decay
         self._means, self._squares = ([torch.zeros_like(x) for x in self.parameters] for _ in range(2))
         self._steps = torch.zeros((), device=self.parameters[0].device)

@@ -100,3 +100,9 @@ def share(name: str, value: Any) -> float:
     if non_negative(name, value) > 1:
         raise ValueError(f"{name} must be between 0 and 1, but is {value!r}")
     return float(value)
+
+
+def above(name: str, value: Any, bound: float) -> float:
+    if non_negative(name, value) <= bound:
+        raise ValueError(f"{name} must be above {bound}, but is {value!r}")
+    return float(value)

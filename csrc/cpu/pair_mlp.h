@@ -35,7 +35,8 @@ struct PairSteps {
   }
 
   template <int Columns, class Finish>
-  FF_INLINE void multiply_from(int64_t c, const T (&rows)[kRows][kMostPairWidth], const Finish& finish) const {
+  FF_INLINE void multiply_from(int64_t c, const T (&rows)[kRows][kMostPairWidth],
+                               const Finish& finish) const {
     for (; c + Columns <= p.width; c += Columns) {
       Pack<T, Columns> totals[kRows] = {};
       const T* weight = p.weight + c;
@@ -54,8 +55,9 @@ struct PairSteps {
     alignas(64) T rows[kRows][kMostPairWidth];
     for (int64_t first = 0; first < p.nodes; first += kRows) {
       for (int r = 0; r < kRows; ++r) {
-        for_each_column([&](int64_t c)
-                            FF_LAMBDA { (first + r < p.nodes ? input(first + r, c) : Value{}).store(rows[r] + c); });
+        for_each_column([&](int64_t c) FF_LAMBDA {
+          (first + r < p.nodes ? input(first + r, c) : Value{}).store(rows[r] + c);
+        });
       }
       multiply_from<kColumns>(0, rows, [&](int r, int64_t c, const auto& product) FF_LAMBDA {
         if (first + r < p.nodes) finish(first + r, c, product);
@@ -120,7 +122,8 @@ template <class T>
 void pair_mlp(const PairMlp<T>& p) {
   const auto part_task = [&](int64_t part, int64_t) {
     const PairSteps<T> steps{p};
-    for (int64_t i = part * p.nodes / kPairParts; i < (part + 1) * p.nodes / kPairParts; ++i) steps.run(i, part);
+    for (int64_t i = part * p.nodes / kPairParts; i < (part + 1) * p.nodes / kPairParts; ++i)
+      steps.run(i, part);
   };
   parallel_tasks(kPairParts, part_task, task_count(p.nodes, 4 * p.nodes * p.width));
 }

@@ -5,7 +5,7 @@ from fastfair import _checks
 #: What each method does when a setting is left out.
 DEFAULTS = {
     "gcond": {"epochs": 50, "outer_steps": 20, "inner_steps": 10, "metric": "cosine", "adjacency_rate": 1e-2},
-    "doscond": {"epochs": 200, "outer_steps": 5, "inner_steps": 0, "metric": "squared", "adjacency_rate": 1e-2},
+    "doscond": {"epochs": 200, "outer_steps": 5, "inner_steps": 0, "metric": "cosine", "adjacency_rate": 1e-2},
 }
 #: The default rate of the features, as a share of their standard deviation.
 RELATIVE_FEATURE_RATE = 0.01

@@ -134,8 +134,8 @@ class CondensedCell(Cell):
         if path.exists():
             return saving.load(path)
         with removed_on_success(space.folder / "checkpoints" / key) as checkpoint:
-            start, options = time.perf_counter(), {"device": space.device, "progress": progress}
-            small = condense(space.data, checkpoint=checkpoint, **self._arguments(space) | options)
+            start, arguments = time.perf_counter(), self._arguments(space)
+            small = condense(space.data, device=space.device, progress=progress, checkpoint=checkpoint, **arguments)
             small.seconds = time.perf_counter() - start
             saving.save(small, path)
         return small

@@ -14,6 +14,7 @@ NAMES = {
     "inform": "InFoRM",
     "guide": "GUIDE",
     "guide+no-attention": "GUIDE without attention",
+    "fair": "FairClassifier",
     "whole": "Whole graph",
     "random": "Random subset",
     "gcond": "GCond",

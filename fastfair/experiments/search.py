@@ -12,6 +12,8 @@ from fastfair.experiments.runner import Runner
 from fastfair.experiments.summary import Table
 
 RATES, WEIGHTS = (1e-2, 1e-3, 1e-4), (0.1, 0.3, 1.0)
+#: These are tried one after another, each with the best of those before it and the first of those after it.
+CHOICES: dict[str, tuple[Any, ...]] = {"metric": ("cosine", "squared"), "feature_rate": RATES, "adjacency_rate": RATES}
 #: A weight may cost this much balanced accuracy, beside the plain method.
 AFFORDABLE = 0.01
 # The tables use the first seeds, and should not inherit this choice's luck.
@@ -35,7 +37,7 @@ class Trial:
 
 @dataclass
 class Search:
-    """Tries the features' rate, then the adjacency's, and then λ for each regulariser."""
+    """Tries the distance and the rates, and then λ for each regulariser."""
 
     runner: Runner
     seeds: Sequence[int]
@@ -45,9 +47,9 @@ class Search:
     not_run: list[str] = field(default_factory=list)
 
     def run(self, datasets: Sequence[str], methods: Sequence[str]) -> "Search":
-        for name in ("feature_rate", "adjacency_rate"):
+        for name in CHOICES:
             candidates = {
-                (dataset, method): self._rates(dataset, method, name) for dataset in datasets for method in methods
+                (dataset, method): self._variations(dataset, method, name) for dataset in datasets for method in methods
             }
             self._choose(candidates, lambda trial: -trial.balanced_accuracy)
         candidates = {
@@ -64,7 +66,7 @@ class Search:
             [
                 trial.dataset,
                 NAMES[trial.method],
-                ", ".join(f"{name} {value:g}" for name, value in trial.settings.items()),
+                ", ".join(f"{name} {value}" for name, value in trial.settings.items()),
                 f"{100 * trial.balanced_accuracy:.1f}",
                 f"{100 * trial.gap:.1f}",
                 "yes" if trial in self.chosen.values() else "",
@@ -80,11 +82,12 @@ class Search:
         trials = {"trials": self.trials, "chosen": self.chosen.values()}
         return {key: [asdict(trial) for trial in some] for key, some in trials.items()} | {"not_run": self.notes()}
 
-    def _rates(self, dataset: str, method: str, name: str) -> list[dict[str, Any]]:
+    def _variations(self, dataset: str, method: str, name: str) -> list[dict[str, Any]]:
         if dataset in _RATES_ARE_KNOWN:
             return [{}]
         best = self.chosen.get((dataset, method))
-        return [(best.settings if best else {"adjacency_rate": RATES[0]}) | {name: rate} for rate in RATES]
+        start = best.settings if best else {key: values[0] for key, values in CHOICES.items()}
+        return [start | {name: value} for value in CHOICES[name]]
 
     def _fairest_affordable(self, trial: Trial) -> tuple[float, float]:
         plain = self.chosen[trial.dataset, trial.method.partition("+")[0]]

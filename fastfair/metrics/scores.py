@@ -49,17 +49,23 @@ def auc(logits: Tensor, y: Tensor) -> float:
     """With more than two classes, the mean of one against the rest, over the classes that are present."""
     if y.unique().numel() < 2:
         return math.nan
-    if logits.dim() == 1:
-        return _binary_auc(logits, y == 1)
-    scores = log_probabilities(logits)
-    each = [_binary_auc(scores[:, label], y == label) for label in y.unique().tolist()]
-    return sum(each) / len(each)
+    member = torch.nn.functional.one_hot(y, log_probabilities(logits[:1]).shape[1]).to(logits.dtype)
+    return round(float(weighted_auc(logits, rank_weights(member))), 12)
 
 
-def _binary_auc(score: Tensor, positive: Tensor) -> float:
-    positives, negatives = score[positive].sort().values, score[~positive].sort().values
-    wins = torch.searchsorted(negatives, positives).sum() + torch.searchsorted(negatives, positives, right=True).sum()
-    return int(wins) / (2 * len(positives) * len(negatives))
+def rank_weights(member: Tensor) -> Tensor:
+    """From each node's share in each class, [N, C]: the weights w for which AUC = ½ + Σ w · rank / N.
+
+    A class's AUC is ½ + (its members' mean rank − the others' mean rank) / N. With two classes, w has one column.
+    """
+    member = member[:, 1:] if member.shape[1] == 2 else member
+    sizes, others = member.sum(0), (1 - member).sum(0)
+    present = (sizes > 0) & (others > 0)
+    return (member / sizes - (1 - member) / others).where(present, 0) / present.sum().clamp_min(1)
+
+
+def weighted_auc(logits: Tensor, weights: Tensor) -> Tensor:
+    return 0.5 + (weights * ranks(logits if logits.dim() == 1 else logits.log_softmax(1))).sum() / len(logits)
 
 
 def balanced_log_loss(logits: Tensor, y: Tensor) -> float:

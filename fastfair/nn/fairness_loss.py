@@ -50,6 +50,12 @@ class FairnessLoss(torch.nn.Module):
 
     def forward(self, z: Tensor, nodes: Tensor | None = None) -> Tensor:
         """z is [N] or [N, d]. With `nodes`, z has a row for each of them, and S is restricted to them."""
+        individual, by_group = self.terms(z, nodes)
+        loss = self.alpha * individual
+        return loss.add(ops.gdif_loss(by_group), alpha=self.beta) if self.beta else loss
+
+    def terms(self, z: Tensor, nodes: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """IF, and U of the groups that are compared."""
         sim, group, compared, pairs = self.sim, self.group, self._compared, self._pairs
         check_floats("z", z)
         pieces = None
@@ -60,8 +66,7 @@ class FairnessLoss(torch.nn.Module):
             sim, group = sim.subgraph(nodes), group[nodes]
             compared, pairs = _compared_groups(sim, group, self.num_groups)
         sums = group_totals(z, sim, group, self.num_groups, pieces)
-        loss = sums.sum() * (self.alpha / 2)
-        return loss.add(ops.gdif_loss(sums.index_select(0, compared) / pairs), alpha=self.beta) if self.beta else loss
+        return sums.sum() / 2, sums.index_select(0, compared) / pairs
 
     def _pieces_for(self, dtype: torch.dtype) -> Pieces | None:
         if not takes_pieces(self.sim, self.num_groups):

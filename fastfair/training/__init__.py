@@ -1,6 +1,7 @@
 """Node classifiers, which share one training loop."""
 
 from fastfair.training.classifier import Classifier
+from fastfair.training.fair_classifier import FairClassifier
 from fastfair.training.fairgnn import FairGNN
 from fastfair.training.guide import GUIDE
 from fastfair.training.inform import InFoRM
@@ -15,6 +16,7 @@ METHODS: dict[str, type[Classifier]] = {
     "pfr": PFR,
     "inform": InFoRM,
     "guide": GUIDE,
+    "fair": FairClassifier,
 }
 
-__all__ = ["GUIDE", "METHODS", "NIFTY", "PFR", "Classifier", "FairGNN", "InFoRM", "Vanilla"]
+__all__ = ["GUIDE", "METHODS", "NIFTY", "PFR", "Classifier", "FairClassifier", "FairGNN", "InFoRM", "Vanilla"]

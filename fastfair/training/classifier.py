@@ -47,6 +47,8 @@ class Classifier(ABC):
         "scale_features",
         "balance_classes",
     )
+    #: What a fit leaves, apart from tensors. It is saved as it is.
+    result_names: tuple[str, ...] = ("fairness_weights", "encoding", "class_names")
 
     def __init__(
         self,
@@ -138,7 +140,7 @@ class Classifier(ABC):
             "sizes": self._sizes._asdict(),
             "similarity": self._recipe and asdict(self._recipe),
             "stages": list(self.history),
-            **{name: getattr(self, name) for name in _SAVED_AS_THEY_ARE},
+            **{name: getattr(self, name) for name in self.result_names},
         }
         return description, tensors | {f"history.{stage}": losses for stage, losses in self.history.items()}
 
@@ -160,7 +162,7 @@ class Classifier(ABC):
         model.network = network.eval()
         model.history = {stage: tensors[f"history.{stage}"] for stage in description["stages"]}
         model._recipe = description["similarity"] and Recipe(**description["similarity"])
-        for name in _SAVED_AS_THEY_ARE:
+        for name in cls.result_names:
             setattr(model, name, description[name])
         return model
 
@@ -191,9 +193,6 @@ class Classifier(ABC):
 
     def _logits(self, network: Any, graph: Graph, sim: Similarity | None) -> Tensor:
         return network.predictor(graph)
-
-
-_SAVED_AS_THEY_ARE = ("fairness_weights", "encoding", "class_names")
 
 
 def train_on_labels(predictor: Predictor, task: Task, trainer: Trainer, epochs: int, keep_best: bool) -> None:

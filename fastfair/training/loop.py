@@ -27,6 +27,8 @@ class Trainer:
     progress: Progress | None = None
     cuda_graph: bool = False
     checkpoint_prefix: str | None = None
+    #: Whether the rate falls towards 0 over the last third of a stage.
+    cools: bool = False
     #: For each stage, the training and validation loss of each epoch: [epochs, 2].
     history: dict[str, Tensor] = field(default_factory=dict)
 
@@ -38,6 +40,8 @@ class Trainer:
         stage = Stage(
             network.train(), Adam(parameters, self.learning_rate, self.weight_decay), objective, epochs, keep_from
         )
+        if self.cools:
+            stage.rates = self.learning_rate * torch.linspace(3, 0.02, epochs, device=stage.epoch.device).clamp_max(1)
         checkpoint = Checkpoint(self.checkpoint_prefix, name, stage.state())
         first, run_epoch = checkpoint.restore(), stage.run_epoch
         for start in range(first, epochs, _EPOCHS_BETWEEN_READS):
@@ -69,6 +73,7 @@ class Stage:
         self.lowest = torch.full((), torch.inf, device=device)
         self.epoch = torch.zeros(1, dtype=torch.long, device=device)
         self.losses = torch.zeros(epochs, 2, device=device)
+        self.rates: Tensor | None = None
 
     def state(self) -> list[Tensor]:
         return [*self.current, *self.best, self.lowest, self.epoch, self.losses, *self.optimizer.state()]
@@ -91,6 +96,8 @@ class Stage:
                     (validation.to(self.lowest), *self.current), (self.lowest, *self.best), strict=True
                 ):
                     torch.where(better, now, kept, out=kept)
+            if self.rates is not None:
+                self.optimizer.rate = self.rates.index_select(0, self.epoch)[0].float()
             self.epoch += 1
         self.optimizer.step(gradients)
 

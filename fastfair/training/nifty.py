@@ -45,7 +45,7 @@ class NIFTY(Classifier):
         def objective() -> tuple[Tensor, Tensor]:
             with parametrize.cached():
                 views = [predictor.backbone(perturbation.view(flipped)) for flipped in (False, True)]
-                entropy = sum(task.training_cross_entropy(predictor.head(view)) for view in views) / 2
+                entropy = sum(task.cross_entropy_on(0, predictor.head(view)) for view in views) / 2
                 with torch.no_grad():
                     validation = task.cross_entropy(predictor.eval()(clean))[1]
                     predictor.train()

@@ -44,9 +44,9 @@ class Task:
         both = self._weights @ _losses(logits, self._targets)
         return both[0], both[1].detach()
 
-    def training_cross_entropy(self, logits: Tensor) -> Tensor:
-        """Given the logits of the training nodes alone."""
-        return self._weights[0, : self.sizes[0]] @ _losses(logits, self._targets[: self.sizes[0]])
+    def cross_entropy_on(self, split: int, logits: Tensor) -> Tensor:
+        """Given the logits of only the training nodes (0), or only the validation nodes (1)."""
+        return self._weights[split].split(self.sizes)[split] @ _losses(logits, self._targets.split(self.sizes)[split])
 
     def penalized(self, logits: Tensor, penalty: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
         """Both cross-entropies plus a penalty, given the logits of all nodes."""

@@ -1,0 +1,51 @@
+"""Smoothing over S, with only products by its factor where it has one."""
+
+import torch
+from torch import Tensor
+
+from fastfair.ops.product import product
+from fastfair.similarity import Similarity
+from fastfair.similarity.sparse import Sparse
+
+#: The degrees of the filters that `Diffusion.scales` applies.
+DEGREES = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
+# Jacobi's first parameter. Larger values damp the ripple, and reach less far.
+_DAMPING = 2
+
+
+class Diffusion:
+    """The random walk P = D⁻¹S. A node that is similar to none stays where it is."""
+
+    def __init__(self, sim: Similarity, dtype: torch.dtype) -> None:
+        operand = sim.operand(torch.promote_types(dtype, torch.float32))
+        self._factors = [Sparse(operand.transpose, operand.matrix), operand] if sim.factored else [operand]
+        degree = self._times_s(torch.ones(sim.num_nodes, 1, dtype=dtype, device=sim.device))
+        self._alone = degree == 0
+        #: The row sums of S, [N, 1].
+        self.degree = degree + self._alone
+        # S = BBᵀ gives P no negative eigenvalue. Any other S may, unless the walk rests half the time.
+        self._lazy = not sim.factored
+
+    def step(self, z: Tensor) -> Tensor:
+        moved = self._times_s(z) / self.degree
+        return (z + moved.where(~self._alone, z)) / 2 if self._lazy else moved
+
+    def scales(self, z: Tensor) -> Tensor:
+        """z, [N, d], under ever stronger low-pass filters: [scales, d, N].
+
+        They are Jacobi polynomials in P that keep constants. One of degree k smooths as far as about k² / 3 steps.
+        """
+        a, kept, previous = _DAMPING, [z.T], z
+        for n in range(1, DEGREES[-1] + 1):
+            c = 2 * n + a
+            forward = (c - 1) * c / (n + a) ** 2
+            back = (n - 1) ** 2 * c / ((n + a) ** 2 * (c - 2))
+            z, previous = z + forward * (self.step(z) - z) + back * (z - previous), z
+            if n in DEGREES:
+                kept.append(z.T)
+        return torch.stack(kept)
+
+    def _times_s(self, z: Tensor) -> Tensor:
+        for factor in self._factors:
+            z = product(factor, z)
+        return z
