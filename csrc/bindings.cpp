@@ -3,6 +3,7 @@
 
 #include "cpu/instruction_sets.h"
 #include "cpu/similarity.h"
+#include "cpu/sorting.h"
 #include "cpu/threads.h"
 #include "cuda/backend.h"
 #include "tensor.h"
@@ -335,7 +336,32 @@ void fill_similar(uintptr_t, Tensor rows, CsrTensors matrix, CsrTensors transpos
   });
 }
 
-// Faulting in a large S by 4 kB pages takes longer than computing it.
+void transpose(uintptr_t, Tensor weights, CsrTensors matrix, Tensor cursors, Tensor columns) {
+  dispatch_cpu(weights, [&](auto zero, const auto&, const Views& views) {
+    using T = decltype(zero);
+    const auto source = views.csr<T>(matrix, row_count(matrix));
+    transpose_into<T>(source, {views.get<int64_t>(cursors, cursors.count(), "cursors"),
+                               views.get<int32_t>(columns, source.entries, "columns"),
+                               views.get<T>(weights, source.entries, "weights")});
+  });
+}
+
+// counters holds the offsets and two rows of scratch. columns and weights hold the result and one.
+void symmetrize_edges(uintptr_t, Tensor edge_index, OptionalTensor edge_weight, Tensor counters,
+                      Tensor columns, OptionalTensor weights) {
+  if (edge_index.device != Tensor::kCpu) throw std::invalid_argument("this kernel takes CPU tensors");
+  const Views views(edge_index);
+  const int64_t count = edge_index.size(1), nodes = counters.size(1) - 1, room = 2 * count + nodes;
+  const int64_t* pairs = views.get<int64_t>(edge_index, 2 * count, "edge_index");
+  int64_t *offsets = views.get<int64_t>(counters, 3 * (nodes + 1), "counters"),
+          *cursors = offsets + nodes + 1;
+  int32_t* out = views.get<int32_t>(columns, 2 * room, "columns");
+  double* out_weights = views.get<double>(weights, 2 * room, "weights");
+  symmetrize({pairs, pairs + count, views.get<double>(edge_weight, count, "edge_weight"), count, nodes},
+             cursors + nodes + 1, {cursors, out + room, out_weights ? out_weights + room : nullptr},
+             {cursors, out, out_weights}, offsets);
+}
+
 void prefer_huge_pages(uintptr_t, [[maybe_unused]] Tensor tensor) {
 #ifdef MADV_HUGEPAGE
   constexpr uintptr_t kMask = (1 << 21) - 1;
@@ -379,6 +405,8 @@ PYBIND11_MODULE(_C, module) {
   kernel("find_hubs", hubs);
   kernel("count_similar", count_similar);
   kernel("fill_similar", fill_similar);
+  kernel("transpose", transpose);
+  kernel("symmetrize", symmetrize_edges);
   kernel("prefer_huge_pages", prefer_huge_pages);
 }
 

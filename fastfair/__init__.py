@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from fastfair import reference as reference
     from fastfair.condensation.condense import condense as condense
     from fastfair.condensation.evaluate import evaluate as evaluate
+    from fastfair.experiments.trade_off import trade_off as trade_off
     from fastfair.metrics import Report as Report
     from fastfair.metrics.audit import audit as audit
     from fastfair.saving import load as load
@@ -38,6 +39,7 @@ _HOMES = {
     "evaluate": "condensation",
     "load": "saving",
     "save": "saving",
+    "trade_off": "experiments.trade_off",
 }
 __all__ = [*_PACKAGES, *_HOMES]
 

@@ -52,6 +52,13 @@ def launch(kernel: str, *arguments: Any) -> None:
     getattr(module, kernel)(stream, *map(_export, arguments))
 
 
+def large_empty(size: int, dtype: torch.dtype) -> Tensor:
+    """Faulting in a large array by 4 kB pages takes longer than computing it."""
+    tensor = torch.empty(size, dtype=dtype)
+    launch("prefer_huge_pages", tensor)
+    return tensor
+
+
 def _export(argument: Any) -> Any:
     if isinstance(argument, Tensor):
         tensor = argument.contiguous()

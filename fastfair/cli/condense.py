@@ -13,8 +13,10 @@ def condense(
     num_nodes: Annotated[
         float | None, Option(help="A count, or a fraction of all nodes. Else the paper's, else 1% within 20 to 100.")
     ] = None,
-    method: Annotated[str, Option(help="gcond, doscond or random.")] = "gcond",
-    fairness: Annotated[str, Option(help="adversarial (GCARe), parity, none, or auto for GCARe.")] = "auto",
+    method: Annotated[str, Option(help="gcond, doscond, direct (fastfair's own) or random.")] = "gcond",
+    fairness: Annotated[
+        str, Option(help="auto, none, parity, adversarial (GCARe); for direct, outcomes or accuracy.")
+    ] = "auto",
     fairness_weight: Annotated[float | None, Option(help="GCARe's λ. Else the preset's, else 1.")] = None,
     epochs: Annotated[int | None, Option(min=0, help="Else the preset's, else the method's default.")] = None,
     structure: Annotated[bool, Option(help="Whether the condensed graph has edges.")] = True,

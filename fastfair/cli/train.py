@@ -18,9 +18,16 @@ class Settings:
 
 
 @dataclass
+class Wishes:
+    max_gdif: Annotated[float | None, Option(help="For fair: a ceiling for each pair of groups. Else 1.01.")] = None
+    max_geary_c: Annotated[float | None, Option(help="For fair: a ceiling on Geary's C.")] = None
+    max_auc_drop: Annotated[float | None, Option(help="For fair: the AUC to give up, beside the plain model.")] = None
+
+
+@dataclass
 class Run:
     backbone: Annotated[str | None, Option(help="gcn, gin or jk. Else gcn.")] = None
-    epochs: Annotated[int | None, Option(min=1, help="Of the method, and of the plain backbone. Else 3000.")] = None
+    epochs: Annotated[int | None, Option(min=1, help="Of both models. Else 3000, or 500 for fair.")] = None
     top_k: Annotated[int | None, Option(min=1, help="Train on each node's K most similar, not all of S.")] = None
     seed: options.Seed = 0
     seeds: options.Seeds = 1
@@ -37,16 +44,26 @@ def guide(source: options.Source, roles: options.Roles, settings: Settings, run:
 def train(
     source: options.Source,
     roles: options.Roles,
-    method: Annotated[str, Option(help="guide, guide+no-attention, inform, pfr, fairgnn, nifty or vanilla.")],
     settings: Settings,
+    wishes: Wishes,
     run: Run,
+    method: Annotated[
+        str, Option(help="fair (fastfair's own), guide, guide+no-attention, inform, pfr, fairgnn, nifty or vanilla.")
+    ] = "fair",
+    trade_off: Annotated[
+        bool, Option("--trade-off", help="Also trace AUC against Geary's C, with GUIDE and InFoRM marked.")
+    ] = False,
 ) -> None:
     """Train any method, and set it beside the plain backbone."""
-    _compare(method.lower(), source, roles, asdict(settings), run)
+    name = "fair" if method.lower().replace("-", "") == "fairclassifier" else method.lower()
+    _compare(name, source, roles, asdict(settings) | asdict(wishes), run, trade_off)
 
 
-def _compare(method: str, source: options.Source, roles: options.Roles, own: dict[str, Any], run: Run) -> None:
+def _compare(
+    method: str, source: options.Source, roles: options.Roles, own: dict[str, Any], run: Run, trace: bool = False
+) -> None:
     from fastfair.experiments.comparisons import compare_classifier
+    from fastfair.experiments.trade_off import trade_off
     from fastfair.metrics.predictions import as_csv, predictions
 
     data, seeds = roles.load(source), range(run.seed, run.seed + run.seeds)
@@ -56,6 +73,11 @@ def _compare(method: str, source: options.Source, roles: options.Roles, own: dic
             reports, model = compare_classifier(
                 method, data, source.dataset, seeds, shared, own, progress, folder, run.top_k
             )
+            if trace:
+                context: dict[str, Any] = {"dataset": source.dataset, "progress": progress, "checkpoint": folder}
+                settings = {key: value for key, value in shared.items() if value is not None}
+                curve = trade_off(data, seed=run.seed, max_gdif=own["max_gdif"] or 1.01, **context | settings)
+                list(reports.values())[-1].trade_off = curve
         scores = as_csv(predictions(model.predict(data), data, model.class_names)) if run.out else ""
         title = f"{list(reports)[-1]} on {source.name}, {data.num_nodes:,} nodes"
         deliver(title, reports, run.json, run.out, {"model.safetensors": model, "scores.csv": scores})

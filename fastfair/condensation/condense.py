@@ -10,11 +10,15 @@ from fastfair import _checks, _device
 from fastfair._checkpoint import Checkpoint, run_prefix
 from fastfair._files import PathLike
 from fastfair.condensation.budget import apportion, draw_by_class, node_count
+from fastfair.condensation.direct.method import ITERATIONS, Direct
+from fastfair.condensation.direct.target import GAPS
 from fastfair.condensation.matching import Matcher
 from fastfair.condensation.regularizers import REGULARIZERS
 from fastfair.condensation.settings import DEFAULTS, RELATIVE_FEATURE_RATE, Settings
 from fastfair.condensation.structure import as_edges
 from fastfair.condensation.upstream import GCNUpstream, PropagatedUpstream, Upstream, UserUpstream
+from fastfair.datasets.groups import follow_degree
+from fastfair.datasets.splits import MASKS
 from fastfair.datasets.standard import (
     count_classes,
     features,
@@ -28,6 +32,7 @@ from fastfair.nn.scaling import FeatureScaling
 from fastfair.ops.group_unfairness import count_groups
 from fastfair.similarity import edges
 from fastfair.training.loop import Progress
+from fastfair.training.task import Task
 
 #: The adjacency MLP holds a row for each pair of nodes.
 MAX_NODES_WITH_STRUCTURE = 1500
@@ -51,9 +56,12 @@ def condense(
 ) -> Data:
     """A graph of `num_nodes` nodes, or of that fraction of all nodes, on which a GNN trains almost as on `data`.
 
-    method: "gcond", "doscond", or "random" for a subset of the training nodes.
+    method: "gcond", "doscond", fastfair's own "direct", or "random" for a subset of the training nodes.
     fairness: "adversarial" for GCARe (Mao et al., 2023), "parity", or None. "auto" is GCARe, except for "random".
-    fairness_weight: GCARe's λ, 1 by default. At 0 the result is exactly the plain method's.
+        "direct" takes "outcomes" (Δ_SP and Δ_EO), "parity", "accuracy" (Δ_acc) or None, and "auto" is "accuracy"
+        for groups by degree and otherwise "outcomes".
+    fairness_weight: GCARe's λ, or a factor on the weight of direct's gaps. It is 1 by default. At 0
+        the result is exactly the plain method's.
     structure: whether the result has edges.
     upstream: the model whose gradients are matched: "sgc", "mlp" (an MLP on Â²X), "gcn", or your own module.
     checkpoint: a folder, from which an interrupted call goes on to the same result.
@@ -62,25 +70,33 @@ def condense(
     `settings`. docs/condensation.md lists the other settings.
     """
     home, data, device = home_device(data), with_labels(data), _device.resolve(device)
-    method, seed = _checks.one_of("method", method, (*DEFAULTS, "random")), _checks.whole_number("seed", seed)
+    method, seed = _checks.one_of("method", method, (*DEFAULTS, "direct", "random")), _checks.whole_number("seed", seed)
     for name in settings:
         _checks.one_of("a setting of condense", name, [field.name for field in fields(Settings)])
     train, x = labelled_nodes(data, "train_mask"), features(data)
     sizes = data.y[train].bincount(minlength=count_classes(data))
     counts = apportion(sizes, node_count(num_nodes, data.num_nodes, int(sizes.count_nonzero())))
-    fairness = _fairness(fairness, method, data.group[train])
+    fairness = _fairness(fairness, method, data, train)
     record: dict[str, Any] = {"method": method, "seed": seed, "structure": structure, "fairness": fairness}
+    scaling = FeatureScaling(x.shape[1]).fit(x)
     with _device.seeded(seed, device):
         nodes = train[draw_by_class(data.y[train], counts)]
         if method == "random":
             small = _subset(data, nodes, structure, len(train))
+        elif method == "direct":
+            for name in [*settings, *(["upstream"] if upstream != "sgc" else [])]:
+                raise ValueError(f"{name} is a setting of gradient matching, which the direct method does not use")
+            task = Task(data, Graph.on(device, scaling(x), data), None, True)
+            direct = _direct(task, data, counts, fairness, fairness_weight, epochs, structure)
+            small, found = direct.run(progress)
+            record |= {"fairness": direct.fairness, "fairness_weight": direct.fairness_weight} | found
+            record["epochs"], small = direct.iterations, small.cpu()
         else:
             if structure and len(nodes) > MAX_NODES_WITH_STRUCTURE:
                 raise ValueError(
                     f"num_nodes gives {len(nodes):,} nodes, but edges are learned for at most "
                     f"{MAX_NODES_WITH_STRUCTURE:,}. Ask for fewer, or switch structure off."
                 )
-            scaling = FeatureScaling(x.shape[1]).fit(x)
             graph = Graph.on(device, scaling(x), data)
             given = settings | {"epochs": epochs, "fairness_weight": fairness_weight}
             chosen = _settings(method, given, graph.x, fairness, structure)
@@ -89,22 +105,44 @@ def condense(
             matcher = Matcher(_start(graph.x, nodes), data.y[nodes], data.y[train], data.group[train], model, chosen)
             prefix = run_prefix(checkpoint, [record, device.type], [*training_inputs(data), counts, *model.parameters])
             small, record["distances"] = _match(matcher, prefix, progress)
-            small.x = scaling.undo(small.x)
-            small.feature_shift, small.feature_scale = scaling.shift[None], scaling.scale[None]
+    if method != "random":
+        small.x = scaling.undo(small.x)
+        small.feature_shift, small.feature_scale = scaling.shift[None], scaling.scale[None]
     small.settings = record
     small.update({name: data[name] for name in ("class_names", "encoding") if name in data})
     return small.to(home)
 
 
-def _fairness(fairness: str | None, method: str, group: Tensor) -> str | None:
+def _fairness(fairness: str | None, method: str, data: Data, train: Tensor) -> str | None:
     if fairness is None or (fairness == "auto" and method == "random"):
         return None
-    fairness = _checks.one_of("fairness", fairness, ("auto", *REGULARIZERS))
+    fairness = _checks.one_of(
+        f"fairness for {method}", fairness, ("auto", *(GAPS if method == "direct" else REGULARIZERS))
+    )
     if method == "random":
         raise ValueError(f"a random subset is not trained, so it cannot take fairness={fairness!r}")
+    # The direct method measures its gaps on all nodes.
+    who, group = ("nodes", data.group) if method == "direct" else ("training nodes", data.group[train])
     if count_groups(group) < 2 or len(group[group >= 0].unique()) < 2:
-        raise ValueError("the training nodes are all in one group, but fairness needs two. Pass fairness=None.")
-    return "adversarial" if fairness == "auto" else fairness
+        raise ValueError(f"the {who} are all in one group, but fairness needs two. Pass fairness=None.")
+    return "adversarial" if fairness == "auto" and method != "direct" else fairness
+
+
+def _direct(
+    task: Task, data: Data, counts: Tensor, fairness: str | None, weight: Any, epochs: Any, structure: bool
+) -> Direct:
+    if fairness == "auto":
+        by_degree = follow_degree(data.group, task.graph.adjacency.lengths(), [data[name] for name in MASKS])
+        fairness = "accuracy" if by_degree else "outcomes"
+    weight = _checks.non_negative("fairness_weight", 1 if weight is None else weight)
+    return Direct(
+        task,
+        counts,
+        fairness,
+        weight,
+        _checks.whole_number("epochs", ITERATIONS if epochs is None else epochs, 1),
+        structure,
+    )
 
 
 def _settings(method: str, given: dict[str, Any], x: Tensor, fairness: str | None, structure: bool) -> Settings:

@@ -24,6 +24,14 @@ def _dropout(x: Tensor, rate: float) -> Tensor:
     return x * (torch.rand_like(x) >= rate)
 
 
+def page_rank(normalized: Matrix, start: Tensor) -> Tensor:
+    """Ten steps of personalised PageRank that teleport with probability 0.1."""
+    spread = start
+    for _ in range(10):
+        spread = times(normalized, spread).lerp(start, 0.1)
+    return spread
+
+
 class TwoLayer(Module):
     """Two layers of Σ_k P_k h W_k + b, for the operators P_k that are named."""
 
@@ -49,16 +57,13 @@ class TwoLayer(Module):
 
 
 class APPNP(TwoLayer):
-    """An MLP, and then ten steps of personalised PageRank that teleport with probability 0.1."""
+    """An MLP, and then personalised PageRank."""
 
     def view(self, graph: Graph, rows: Tensor) -> View:
         return View(packed(graph.x), [graph.normalized], rows)
 
     def forward(self, view: View) -> Tensor:
-        logits = start = self.unmixed(view) + self.bias
-        for _ in range(10):
-            logits = times(view.operators[0], logits).lerp(start, 0.1)
-        return logits[view.rows]
+        return page_rank(view.operators[0], self.unmixed(view) + self.bias)[view.rows]
 
 
 class SGC(Module):

@@ -32,3 +32,9 @@ def named_degree_groups(edge_index: Tensor, num_nodes: int) -> tuple[Tensor, lis
     """Up to three groups over all nodes, and their names."""
     group = degree_groups(edge_index, num_nodes)
     return group, ["low degree", "middle degree", "high degree"] if group.max() == 2 else ["low degree", "high degree"]
+
+
+def follow_degree(group: Tensor, degree: Tensor, splits: Sequence[Tensor]) -> bool:
+    """Whether, within each split, a node's degree decides its group."""
+    pairs = degree * (int(group.max()) + 2) + group + 1
+    return all(len(pairs[mask].unique()) == len(degree[mask].unique()) for mask in splits)

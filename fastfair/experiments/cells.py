@@ -15,7 +15,7 @@ from fastfair._checkpoint import removed_on_success
 from fastfair.condensation import condense, evaluate
 from fastfair.condensation.settings import DEFAULTS, Settings
 from fastfair.datasets.standard import training_inputs
-from fastfair.experiments.presets import preset, usual_budget
+from fastfair.experiments.presets import preset, similarity_preset, usual_budget
 from fastfair.metrics import audit
 from fastfair.similarity import Recipe, Similarity
 from fastfair.training import METHODS, Classifier
@@ -84,7 +84,7 @@ class Cell:
         )
 
     def _similarity(self) -> dict[str, Any]:
-        return preset(f"{self.method}-similarity", self.dataset)
+        return similarity_preset(self.method, self.dataset)
 
 
 @dataclass(frozen=True)

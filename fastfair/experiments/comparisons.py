@@ -8,7 +8,7 @@ from torch_geometric.data import Data
 
 from fastfair.condensation import condense, evaluate
 from fastfair.experiments.cells import classifier
-from fastfair.experiments.presets import NAMES, preset
+from fastfair.experiments.presets import NAMES, preset, similarity_preset
 from fastfair.metrics import Report, audit
 from fastfair.similarity import Recipe
 from fastfair.training.classifier import Classifier
@@ -45,11 +45,14 @@ def compare_classifier(
     }
     sim, reports = Recipe().build(data), {}
     for label, (name, _) in runs.items():
-        recipe = preset(f"{name}-similarity", dataset) | (_given({"top_k": top_k}) if name == method else {})
+        recipe = similarity_preset(name, dataset) | (_given({"top_k": top_k}) if name == method else {})
         used = Recipe(**recipe).build(data) if recipe else sim
         fitted = (model.fit(data, used, progress(f"{label}, seed {model.seed}"), checkpoint) for model in models[label])
         reports[label] = Report.average([audit(model.predict(data, used), data, sim) for model in fitted])
         reports[label].history = models[label][0].history
+        reports[label].notes += [
+            f"Wish not met: {why}" for model in models[label] for why in getattr(model, "unmet", ())
+        ]
     return dict(reversed(reports.items())), next(iter(models.values()))[0]
 
 

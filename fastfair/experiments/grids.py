@@ -103,4 +103,21 @@ GRIDS = {
         "accuracy",
         "cross-architecture",
     ),
+    "fair-classifier": Grid(
+        "FairClassifier, which is fastfair's own",
+        ("credit", "income"),
+        ("gcn",),
+        ("vanilla", "inform", "guide", "fair"),
+        (("fair", "guide"),),
+        "guide",
+    ),
+    "direct": Grid(
+        "The direct condenser, which is fastfair's own",
+        ("cora", "credit-dense", "recidivism"),
+        tuple(MODELS),
+        ("random", "gcond+adversarial", "direct"),
+        (("direct", "random"), ("direct", "gcond+adversarial")),
+        "table-2",
+        "balanced_accuracy",
+    ),
 }

@@ -23,6 +23,7 @@ NAMES = {
     "doscond": "DosCond",
     "doscond+parity": "DosCond + parity",
     "doscond+adversarial": "DosCond + GCARe",
+    "direct": "Direct",
 }
 
 
@@ -38,6 +39,11 @@ def preset(method: str, dataset: str | None) -> dict[str, Any]:
     return {
         key: value for entry in entries if names & set(entry["methods"]) for key, value in entry["settings"].items()
     }
+
+
+def similarity_preset(method: str, dataset: str | None) -> dict[str, Any]:
+    """The arguments of the S that the method trains on."""
+    return preset(f"{method.partition('+')[0]}-similarity", dataset)
 
 
 def usual_budget(dataset: str | None, data: Any) -> int:

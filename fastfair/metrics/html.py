@@ -57,6 +57,7 @@ def page(reports: dict[str, Report], title: str) -> str:
         "groups": [_group_rows(place, reports, by_group, subject) for place in range(len(groups))],
         "spread": per_pair and plots.spread(groups[:_MOST_GROUPS_DRAWN], per_pair),
         "worst": subject.individuals and _worst(subject.individuals, groups, classes),
+        "trade_off": subject.trade_off is not None and plots.trade_off(subject.trade_off),
         "curves": stages and plots.curves(stages),
         "drawing": subject.graph is not None and plots.small_graph(subject.graph, classes),
     }

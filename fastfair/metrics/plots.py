@@ -68,6 +68,19 @@ def spread(figure: Figure, groups: list[str], models: dict[str, list[np.ndarray]
 
 
 @_chart
+def trade_off(figure: Figure, points: Any) -> None:
+    figure.set_figheight(3.6)
+    axes, markers = figure.subplots(), iter(zip("sD^", (COLOURS[0], *COLOURS[2:]), strict=True))
+    for method, own in points.sort_values("geary_c").groupby("method"):
+        marker, colour = ("o-", COLOURS[1]) if method == "FairClassifier" else next(markers)
+        axes.plot(own["geary_c"], own["auc"], marker, color=colour, label=method)
+    axes.set(xlabel="Geary's C", ylabel="AUC on the test nodes", xscale="log")
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter("")
+    axes.legend()
+
+
+@_chart
 def curves(figure: Figure, stages: dict[str, Tensor]) -> None:
     for axes, (name, losses) in zip(figure.subplots(1, len(stages), squeeze=False)[0], stages.items(), strict=True):
         for column, label, colour in zip(losses.T, ("training", "validation"), COLOURS[1:], strict=False):

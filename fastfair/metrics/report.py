@@ -71,6 +71,8 @@ class Report:
     #: From `audit`, the scores of all nodes; and from `evaluate`, the condensed graph. Over seeds, the first's.
     individuals: Individuals | None = None
     graph: Any = None
+    #: A result of `fastfair.trade_off`, for `to_html` to draw.
+    trade_off: pd.DataFrame | None = None
 
     @property
     def positive(self) -> str | None:
@@ -108,6 +110,7 @@ class Report:
             "positive": self.positive,
             "notes": self.notes,
             **({"timing": self.timing} if self.timing else {}),
+            **({} if self.trade_off is None else {"trade_off": self.trade_off.to_dict("records")}),
         }
         return without_nan(result)
 

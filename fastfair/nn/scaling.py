@@ -22,7 +22,9 @@ class FeatureScaling(torch.nn.Module):
         if scaled.any():
             deviation, mean = torch.std_mean(x[:, scaled].double(), 0, correction=0)
             # What varies only by rounding is constant.
-            deviation = deviation * (deviation > 4 * torch.finfo(x.dtype).eps * mean.abs()) if every_column else deviation
+            deviation = (
+                deviation * (deviation > 4 * torch.finfo(x.dtype).eps * mean.abs()) if every_column else deviation
+            )
             self.shift[scaled], self.scale[scaled] = mean.to(x), deviation.where(deviation > 0, 1).to(x)
         return self
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fastfair import _checks
+from fastfair import _checks, _native
 from fastfair.similarity.sparse import Csr
 
 MAX_NODES = 2**31 - 2
@@ -43,23 +43,17 @@ def weight_dtype(weight: Tensor | None) -> torch.dtype:
 def adjacency(edge_index: Any, num_nodes: int, edge_weight: Any = None) -> Csr:
     """The symmetric A + I in float64. A pair given more than once, in either direction, keeps its largest weight."""
     edge_index = check_edge_index(edge_index, num_nodes)
-    keep = edge_index[0] != edge_index[1]
+    room, weights = 2 * edge_index.shape[1] + num_nodes, None
     if edge_weight is not None:
-        edge_weight = check_weight("edge_weight", edge_weight, edge_index.shape[1])
+        edge_weight = check_weight("edge_weight", edge_weight, edge_index.shape[1]).double()
         # Cosines square the weights.
-        _checks.require("edge_weight", edge_weight, edge_weight.double() < 1e100, "a weight must be below 1e100")
-        keep &= edge_weight > 0
-    first, second = edge_index if keep.all() else edge_index[:, keep]
-    # Packing a pair into few bits shortens the radix sort.
-    bits = max(num_nodes - 1, 1).bit_length()
-    loops = torch.arange(num_nodes)
-    keys, order = torch.cat([first << bits | second, second << bits | first, loops << bits | loops]).sort()
-    keys, repeats = keys.unique_consecutive(return_counts=True)
-    weights = torch.ones(len(keys), dtype=torch.float64)
-    if edge_weight is not None and len(keys):
-        given = edge_weight[keep].double()
-        weights = torch.segment_reduce(torch.cat([given, given, weights[:num_nodes]])[order], "max", lengths=repeats)
-    return Csr.from_sorted(keys >> bits, keys & (2**bits - 1), weights, num_nodes)
+        _checks.require("edge_weight", edge_weight, edge_weight < 1e100, "a weight must be below 1e100")
+        weights = _native.large_empty(2 * room, torch.float64)
+    counters, columns = torch.zeros(3, num_nodes + 1, dtype=torch.long), _native.large_empty(2 * room, torch.int32)
+    _native.launch("symmetrize", edge_index, edge_weight, counters, columns, weights)
+    entries = int(counters[0, -1])
+    weights = _native.large_empty(entries, torch.float64).fill_(1) if weights is None else weights[:entries].clone()
+    return Csr.from_lengths(counters[0].diff(), columns[:entries].clone(), weights)
 
 
 def undirected(edge_index: Any, num_nodes: int, edge_weight: Any = None) -> tuple[Tensor, Tensor | None]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from fastfair import _native
 from fastfair.similarity.schedule import schedule_for
 
 
@@ -59,9 +60,13 @@ class Csr(NamedTuple):
         return Csr(offsets, self.columns.to(device), self.weights.to(dtype).to(device), schedule_for(offsets))
 
     def transposed(self, num_columns: int) -> Csr:
-        order = self.columns.argsort(stable=True)
-        lengths = torch.bincount(self.columns, minlength=num_columns)
-        return Csr.from_lengths(lengths, self.rows(torch.int32)[order], self.weights[order])
+        """On the CPU, with weights of at least float32."""
+        source = self.to(torch.device("cpu"), torch.promote_types(self.weights.dtype, torch.float32))
+        entries = len(self.columns)
+        lengths = torch.bincount(source.columns, minlength=num_columns)
+        out = Csr.from_lengths(lengths, *(_native.large_empty(entries, x.dtype) for x in source[1:3]))
+        _native.launch("transpose", out.weights, source, out.offsets.clone(), out.columns)
+        return out
 
     def entries_of(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """For each entry of these rows, its row's place in `rows` and its own place in the matrix."""
