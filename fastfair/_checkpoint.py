@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fastfair import __version__, _archive
+from fastfair import __version__, _archive, _distributed
 from fastfair._files import PathLike, check_writable
 
 SECONDS_BETWEEN_SAVES = 5.0
@@ -36,10 +36,14 @@ def run_prefix(folder: PathLike | None, settings: Any, inputs: Iterable[Tensor])
 
 
 class Checkpoint:
-    """Keeps `state`, tensors that the run changes in place, and the random state. With no prefix it does nothing."""
+    """Keeps `state`, tensors that the run changes in place, and the random state. With no prefix it does nothing.
 
-    def __init__(self, prefix: str | None, stage: str, state: Sequence[Tensor]) -> None:
-        self._path = None if prefix is None else Path(f"{prefix}-{stage}.safetensors")
+    If the run is `shared` by all ranks, the first keeps the file and hands it to the others.
+    """
+
+    def __init__(self, prefix: str | None, stage: str, state: Sequence[Tensor], shared: bool = False) -> None:
+        self._shared, keeps = shared, prefix is not None and not (shared and _distributed.rank() > 0)
+        self._path = Path(f"{prefix}-{stage}.safetensors") if keeps else None
         _used.update([self._path] if self._path else [])
         self._state, self._saved_at = state, time.monotonic()
         device = state[0].device
@@ -49,9 +53,10 @@ class Checkpoint:
     @torch.no_grad()
     def restore(self) -> int:
         """Returns how many epochs are already done."""
-        if self._path is None or not self._path.exists():
+        saved = _archive.read(self._path) if self._path and self._path.exists() else None
+        if (saved := _distributed.gathered(saved)[0] if self._shared else saved) is None:
             return 0
-        description, tensors = _archive.read(self._path)
+        description, tensors = saved
         for place, tensor in enumerate(self._state):
             tensor.copy_(tensors[f"state.{place}"])
         for place, generator in enumerate(self._generators):

@@ -1,7 +1,7 @@
 """The processes that `torchrun` starts. Without it there is one rank, and nothing here communicates."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from itertools import count
@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
+from torch import Tensor
+from torch.autograd.function import once_differentiable
 
 T = TypeVar("T")
 
@@ -57,9 +59,63 @@ def claimed(jobs: Sequence[T]) -> Iterator[T]:
         yield jobs[place]
 
 
+@contextmanager
+def _contact() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        advice = "A command that was given --out resumes when it is run again"
+        raise ConnectionError(f"rank {rank()} lost contact with another rank. {advice}. Cause: {error}") from error
+
+
 def gathered(own: T) -> list[T]:
     """Every rank's object."""
     everyone = [own] * ranks()
     if len(everyone) > 1:
-        dist.all_gather_object(everyone, own)
+        with _contact():
+            dist.all_gather_object(everyone, own)
     return everyone
+
+
+def own_run(costs: Tensor) -> slice:
+    """This rank's run of items, when they are cut into runs of about equal cost."""
+    total = costs.cumsum(0)
+    cuts = torch.searchsorted(total, costs.sum() * torch.arange(1, ranks()) // ranks(), right=True)
+    return slice(*[0, *cuts.tolist(), len(costs)][rank() : rank() + 2])
+
+
+def summed(parts: Sequence[Tensor]) -> list[Tensor]:
+    """Each tensor's sum over the ranks, in one exchange and with no gradient."""
+    flat = torch.cat([part.detach().flatten() for part in parts])
+    if ranks() > 1:
+        with _contact():
+            dist.all_reduce(flat)
+    pieces = flat.split([part.numel() for part in parts])
+    return [piece.view(part.shape).to(part.dtype) for piece, part in zip(pieces, parts, strict=True)]
+
+
+def sum_of_shares(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """The sum over the ranks of function(x), for an x and a later loss that are the same on all of them."""
+    return _Sum.apply(function(_Spread.apply(x)))
+
+
+class _Sum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, share: Tensor) -> Tensor:
+        return summed([share])[0].clone()
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return grad
+
+
+class _Spread(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        return x.view_as(x)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return summed([grad])[0]

@@ -71,11 +71,11 @@ def print_reports(title: str, reports: dict[str, Report]) -> None:
 
 
 @contextmanager
-def progress_bars() -> Iterator[Callable[[str], Callable[[str, int, int], None]]]:
+def progress_bars(quiet: bool = False) -> Iterator[Callable[[str], Callable[[str, int, int], None]]]:
     """Gives a function that makes a progress callback for a label. Off a terminal, each quarter gets a line."""
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
 
-    console = Console(stderr=True)
+    console = Console(stderr=True, quiet=quiet)
     columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn()
     bars = Progress(*columns, console=console, refresh_per_second=2, redirect_stdout=False)
     tasks: dict[str, Any] = {}

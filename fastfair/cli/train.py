@@ -37,7 +37,7 @@ class Run:
 
 
 def guide(source: options.Source, roles: options.Roles, settings: Settings, run: Run) -> None:
-    """Train GUIDE, and set it beside its plain backbone."""
+    """Train GUIDE, and set it beside its plain backbone. Under torchrun the ranks share S."""
     _compare("guide", source, roles, asdict(settings), run)
 
 
@@ -62,22 +62,23 @@ def train(
 def _compare(
     method: str, source: options.Source, roles: options.Roles, own: dict[str, Any], run: Run, trace: bool = False
 ) -> None:
+    from fastfair import _distributed
     from fastfair.experiments.comparisons import compare_classifier
     from fastfair.experiments.trade_off import trade_off
     from fastfair.metrics.predictions import as_csv, predictions
 
     data, seeds = roles.load(source), range(run.seed, run.seed + run.seeds)
-    shared = {"backbone": run.backbone, "epochs": run.epochs, "device": run.device}
-    with checkpoints(run.out) as folder:
-        with progress_bars() as progress:
-            reports, model = compare_classifier(
-                method, data, source.dataset, seeds, shared, own, progress, folder, run.top_k
-            )
+    shared: dict[str, Any] = {"backbone": run.backbone, "epochs": run.epochs, "device": run.device}
+    with _distributed.joined(), checkpoints(run.out if _distributed.rank() == 0 else None) as folder:
+        with progress_bars(quiet=_distributed.rank() > 0) as progress:
+            result = compare_classifier(method, data, source.dataset, seeds, shared, own, progress, folder, run.top_k)
+            if result is None:
+                return
+            name = list(result.reports)[-1]
             if trace:
-                context: dict[str, Any] = {"dataset": source.dataset, "progress": progress, "checkpoint": folder}
                 settings = {key: value for key, value in shared.items() if value is not None}
-                curve = trade_off(data, seed=run.seed, max_gdif=own["max_gdif"] or 1.01, **context | settings)
-                list(reports.values())[-1].trade_off = curve
-        scores = as_csv(predictions(model.predict(data), data, model.class_names)) if run.out else ""
-        title = f"{list(reports)[-1]} on {source.name}, {data.num_nodes:,} nodes"
-        deliver(title, reports, run.json, run.out, {"model.safetensors": model, "scores.csv": scores})
+                settings |= {"dataset": source.dataset, "progress": progress, "checkpoint": folder, "seed": run.seed}
+                result.reports[name].trade_off = trade_off(data, max_gdif=own["max_gdif"] or 1.01, **settings)
+        scores = as_csv(predictions(result.logits, data, result.model.class_names)) if run.out else ""
+        files = {"model.safetensors": result.model, "scores.csv": scores}
+        deliver(f"{name} on {source.name}, {data.num_nodes:,} nodes", result.reports, run.json, run.out, files)

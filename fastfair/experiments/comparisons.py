@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from torch import Tensor
 from torch_geometric.data import Data
 
+from fastfair import _distributed
 from fastfair.condensation import condense, evaluate
 from fastfair.experiments.cells import classifier
 from fastfair.experiments.presets import NAMES, preset, similarity_preset
 from fastfair.metrics import Report, audit
-from fastfair.similarity import Recipe
+from fastfair.similarity import Recipe, Similarity
 from fastfair.training.classifier import Classifier
 from fastfair.training.loop import Progress
 
@@ -20,6 +22,14 @@ Labelled = Callable[[str], Progress]
 
 def _given(settings: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value is not None}
+
+
+class Comparison(NamedTuple):
+    #: The plain backbone's report, and then the method's.
+    reports: dict[str, Report]
+    #: The method's model for the first seed, and its logits.
+    model: Classifier
+    logits: Tensor
 
 
 def compare_classifier(
@@ -32,28 +42,35 @@ def compare_classifier(
     progress: Labelled,
     checkpoint: Path | None,
     top_k: int | None = None,
-) -> tuple[dict[str, Report], Classifier]:
-    """The reports of the plain backbone and of a method, and its first seed's model. Unset settings are presets."""
-    shared, own = _given(shared), _given(own)
+) -> Comparison | None:
+    """Unset settings are the presets'. All ranks share GUIDE's S, and only the first gets the result."""
+    shared, sharded = _given(shared), method == "guide" and _distributed.ranks() > 1
+    models = [classifier(method, dataset, seed=seed, **shared | _given(own)) for seed in seeds]
+    if _distributed.rank() > 0 and not sharded:
+        return None
     plain = f"Plain {shared.get('backbone', 'gcn').upper()}"
+    label, recipe = plain if method == "vanilla" else NAMES[method], similarity_preset(method, dataset)
+    whole, recipe = Recipe().build(data), recipe | _given({"top_k": top_k})
+
+    def scores(label: str, models: list[Classifier], sim: Similarity) -> list[Tensor]:
+        fitted = (model.fit(data, sim, progress(f"{label}, seed {model.seed}"), checkpoint) for model in models)
+        return [model.predict(data, sim) for model in fitted]
+
+    def report(models: list[Classifier], scores: list[Tensor]) -> Report:
+        result = Report.average([audit(logits, data, whole) for logits in scores])
+        result.history = models[0].history
+        result.notes += [f"Wish not met: {why}" for model in models for why in getattr(model, "unmet", ())]
+        return result
+
     # The method goes first, because it is the one that can refuse the data.
-    runs = {} if method == "vanilla" else {NAMES.get(method, method): (method, shared | own)}
-    runs[plain] = "vanilla", shared if runs else shared | own
-    models = {
-        label: [classifier(name, dataset, seed=seed, **settings) for seed in seeds]
-        for label, (name, settings) in runs.items()
-    }
-    sim, reports = Recipe().build(data), {}
-    for label, (name, _) in runs.items():
-        recipe = similarity_preset(name, dataset) | (_given({"top_k": top_k}) if name == method else {})
-        used = Recipe(**recipe).build(data) if recipe else sim
-        fitted = (model.fit(data, used, progress(f"{label}, seed {model.seed}"), checkpoint) for model in models[label])
-        reports[label] = Report.average([audit(model.predict(data, used), data, sim) for model in fitted])
-        reports[label].history = models[label][0].history
-        reports[label].notes += [
-            f"Wish not met: {why}" for model in models[label] for why in getattr(model, "unmet", ())
-        ]
-    return dict(reversed(reports.items())), next(iter(models.values()))[0]
+    logits = scores(label, models, Recipe(**recipe).build(data, sharded) if recipe or sharded else whole)
+    if _distributed.rank() > 0:
+        return None
+    reports = {}
+    if method != "vanilla":
+        backbones = [classifier("vanilla", dataset, seed=seed, **shared) for seed in seeds]
+        reports[plain] = report(backbones, scores(plain, backbones, whole))
+    return Comparison(reports | {label: report(models, logits)}, models[0], logits[0])
 
 
 def compare_condensed(

@@ -17,6 +17,8 @@ class Diffusion:
     """The random walk P = D⁻¹S. A node that is similar to none stays where it is."""
 
     def __init__(self, sim: Similarity, dtype: torch.dtype) -> None:
+        if sim.split():
+            sim.require_whole("smoothing")
         operand = sim.operand(torch.promote_types(dtype, torch.float32))
         self._factors = [Sparse(operand.transpose, operand.matrix), operand] if sim.factored else [operand]
         degree = self._times_s(torch.ones(sim.num_nodes, 1, dtype=dtype, device=sim.device))

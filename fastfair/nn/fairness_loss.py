@@ -1,11 +1,13 @@
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from fastfair import _checks, ops
+from fastfair.ops.group_sum import group_sum
 from fastfair.ops.group_totals import group_totals, takes_pieces
 from fastfair.ops.group_unfairness import check_pairs, count_groups, group_tensor, pairs_by_group
 from fastfair.ops.inputs import check_floats, check_similarity
@@ -38,9 +40,10 @@ class FairnessLoss(torch.nn.Module):
         check_similarity(sim)
         group = group_tensor(group, sim.num_nodes).to(sim.device, copy=True)
         self.sim, self.num_groups = sim, count_groups(group)
-        check_pairs(pairs_by_group(sim, group, self.num_groups))
-        compared, pairs = _compared_groups(sim, group, self.num_groups)
-        for name, buffer in (("group", group), ("_compared", compared), ("_pairs", pairs)):
+        check_pairs(pairs := pairs_by_group(sim, group, self.num_groups))
+        self._weights, self._all_pairs = _weight_by_group(sim, group, self.num_groups), pairs.cpu()
+        compared = self._weights[1:].nonzero()[:, 0].to(sim.device)
+        for name, buffer in (("group", group), ("_compared", compared + 1), ("_pairs", pairs[compared])):
             self.register_buffer(name, buffer, persistent=False)
         self._pieces: dict[torch.dtype, Pieces] = {}
         self._pieces_for(torch.float32)
@@ -49,24 +52,28 @@ class FairnessLoss(torch.nn.Module):
         self.beta = _checks.non_negative("beta", BETA_TIMES_PAIRS / group_pairs if beta is None else beta)
 
     def forward(self, z: Tensor, nodes: Tensor | None = None) -> Tensor:
-        """z is [N] or [N, d]. With `nodes`, z has a row for each of them, and S is restricted to them."""
+        """z is [N] or [N, d]. With `nodes`, z has a row for each of them, and the whole graph's loss is estimated."""
         individual, by_group = self.terms(z, nodes)
         loss = self.alpha * individual
         return loss.add(ops.gdif_loss(by_group), alpha=self.beta) if self.beta else loss
 
     def terms(self, z: Tensor, nodes: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """IF, and U of the groups that are compared."""
-        sim, group, compared, pairs = self.sim, self.group, self._compared, self._pairs
         check_floats("z", z)
-        pieces = None
-        if nodes is None:
-            pieces = self._pieces_for(torch.promote_types(z.dtype, torch.float32))
-        else:
-            nodes = _checks.node_numbers("nodes", nodes, sim.num_nodes).to(group.device)
-            sim, group = sim.subgraph(nodes), group[nodes]
-            compared, pairs = _compared_groups(sim, group, self.num_groups)
-        sums = group_totals(z, sim, group, self.num_groups, pieces)
-        return sums.sum() / 2, sums.index_select(0, compared) / pairs
+        if nodes is not None:
+            return self._estimated_terms(z, _checks.node_numbers("nodes", nodes, self.sim.num_nodes))
+        pieces = self._pieces_for(torch.promote_types(z.dtype, torch.float32))
+        sums = group_totals(z, self.sim, self.group, self.num_groups, pieces)
+        return sums.sum() / 2, sums.index_select(0, self._compared) / self._pairs
+
+    def _estimated_terms(self, z: Tensor, nodes: Tensor) -> tuple[Tensor, Tensor]:
+        """Each sum over the batch's pairs is scaled up by the share of S's weight that those pairs hold."""
+        sim, group = self.sim.subgraph(nodes), self.group[nodes.to(self.group.device)]
+        sums, held = group_totals(z, sim, group, self.num_groups), _weight_by_group(sim, group, self.num_groups)
+        present = held[1:].nonzero()[:, 0]
+        scales = (self._weights / held)[present + 1] / self._all_pairs[present]
+        individual = sums.sum() * (float(self._weights.sum()) / (2 * float(held.sum()) or math.inf))
+        return individual, sums[present + 1] * scales.to(sums)
 
     def _pieces_for(self, dtype: torch.dtype) -> Pieces | None:
         if not takes_pieces(self.sim, self.num_groups):
@@ -88,8 +95,6 @@ def default_alpha(sim: Similarity) -> float:
     return ALPHA_TIMES_WEIGHT / (float(sim.off_diagonal_sums().numpy().sum()) or 1)
 
 
-def _compared_groups(sim: Similarity, group: Tensor, num_groups: int) -> tuple[Tensor, Tensor]:
-    """The groups that have a pair off the diagonal, as places in `group_totals`' result, and their m_p."""
-    linked = group[(sim.off_diagonal_sums() > 0).to(group.device)]
-    present = torch.bincount(linked + 1, minlength=1 + num_groups)[1:].nonzero()[:, 0]
-    return present + 1, pairs_by_group(sim, group, num_groups)[present]
+def _weight_by_group(sim: Similarity, group: Tensor, num_groups: int) -> Tensor:
+    """The sum of S off its diagonal, in the rows of no group and then of each: [1 + G], on the CPU."""
+    return group_sum(sim.off_diagonal_sums(), group.cpu(), num_groups)

@@ -1,6 +1,6 @@
 from torch import Tensor
 
-from fastfair import _native, reference
+from fastfair import _distributed, _native, reference
 from fastfair.ops.inputs import check_embeddings, has_kernels, padded_embeddings
 from fastfair.ops.quadratic import allocate_gradient, register_quadratic
 from fastfair.similarity import Similarity
@@ -17,6 +17,8 @@ def node_unfairness(z: Tensor, sim: Similarity) -> Tensor:
         return reference.node_unfairness(z, sim)
     z = padded_embeddings(z)
     matrix, transpose = sim.operand(z.dtype)
+    if sim.split():
+        return _distributed.sum_of_shares(lambda x: _forward(x, False, *matrix, *transpose)[0], z)
     return _forward(z, sim.factored, *matrix, *transpose)[0]
 
 

@@ -2,8 +2,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
-from fastfair import _checks, _native, reference
+from fastfair import _checks, _distributed, _native, reference
 from fastfair.ops.inputs import check_device, check_floats, check_similarity, has_kernels, padded
 from fastfair.reference.similarity_attention import attend, draw_seed
 from fastfair.similarity import Similarity
@@ -37,7 +38,8 @@ def similarity_attention(
     v = padded(value if value.dim() == 3 else value[:, None])
     a, b = (score.to(v.dtype).reshape(v.shape[:2]).contiguous() for score in (score_dst, score_src))
     matrix, transpose = sim.matrix(v.dtype)
-    out = _forward(v, a, b, negative_slope, dropout, draw_seed(dropout, v.device), *matrix, *transpose)[0]
+    inputs = v, a, b, negative_slope, dropout, draw_seed(dropout, v.device), *matrix, *transpose
+    out = _Sharded.apply(*inputs) if sim.sharded else _forward(*inputs)[0]
     if v.shape[2] != value.shape[-1]:
         out = out[:, :, : value.shape[-1]].contiguous()
     return out.view(value.shape).to(value.dtype)
@@ -123,3 +125,21 @@ def _second_gradient(ctx: Any, *directions: Tensor) -> tuple[Tensor | None, ...]
 
 torch.library.register_autograd(_forward, _gradient, setup_context=_save)
 torch.library.register_autograd(_backward, _second_gradient, setup_context=_save_backward)
+
+
+class _Sharded(torch.autograd.Function):
+    """Each rank attends over its rows. The ranks' transposes hold each entry once, so their gradients add up."""
+
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> Tensor:
+        out, tilt, softmax = _forward(*inputs)
+        # An empty row's largest logit is −∞.
+        out, softmax = _distributed.summed([out, softmax.nan_to_num(torch.nan, torch.inf, 0)])
+        ctx.save_for_backward(*inputs[:3], out, tilt, softmax)
+        ctx.settings = inputs[3:]
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return *_distributed.summed(_backward(grad, *ctx.saved_tensors, *ctx.settings)), *[None] * len(ctx.settings)

@@ -5,8 +5,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from fastfair import _native
+from fastfair import _distributed, _native
 from fastfair.similarity.sparse import SPARSE_SCHEMA, Csr, Sparse, split_sparse
 
 
@@ -37,6 +38,13 @@ def count_similar(factor: Sparse) -> Tensor:
     return _count_similar(*factor.matrix, *factor.transpose)
 
 
+def form(factor: Sparse, lengths: Tensor, dtype: torch.dtype, jaccard: bool = False, sharded: bool = False) -> Csr:
+    """S, with rows of these lengths. If it is sharded, the other ranks' rows are empty."""
+    own = _distributed.own_run(lengths) if sharded else slice(0, len(lengths))
+    rows = form_rows(factor, torch.arange(own.start, own.stop), lengths[own], dtype, jaccard)
+    return Csr.from_lengths(pad(lengths[own], (own.start, len(lengths) - own.stop)), rows.columns, rows.weights)
+
+
 def form_rows(factor: Sparse, rows: Tensor, lengths: Tensor, dtype: torch.dtype, jaccard: bool = False) -> Csr:
     """These rows of S. A row given less than its full length keeps its diagonal and its largest entries."""
     entries, num_nodes, workers = int(lengths.sum()), factor.matrix.num_rows(), torch.get_num_threads()
@@ -56,5 +64,6 @@ def _refuse_if_too_large(entries: int, dtype: torch.dtype) -> None:
     if needed > memory * 3 // 4:
         raise MemoryError(
             f"S has {entries:,} entries and needs {needed / 1e9:,.1f} GB, over three quarters of this machine's "
-            f"{memory / 1e9:,.1f} GB. Keep each node's nearest with Similarity.from_graph(..., top_k=100)."
+            f"{memory / 1e9:,.1f} GB. Keep each node's nearest, with Similarity.from_graph(..., top_k=100) or "
+            "--top-k 100; or use FairClassifier, which never forms S."
         )

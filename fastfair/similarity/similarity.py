@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fastfair import _checks
+from fastfair import _checks, _distributed
 from fastfair.similarity import edges, overlap
 from fastfair.similarity.nearest import nearest_by_cosine
 from fastfair.similarity.sparse import Csr, Sparse
@@ -20,12 +20,12 @@ class Recipe:
     metric: str = "cosine"
     top_k: int | None = None
 
-    def build(self, data: Any) -> Similarity:
+    def build(self, data: Any, sharded: bool = False) -> Similarity:
         if self.source == "features":
             assert self.top_k is not None
             return Similarity.from_features(data.x, self.top_k)
         weight = getattr(data, "edge_weight", None)
-        return Similarity.from_graph(data.edge_index, data.num_nodes, weight, self.metric, self.top_k)
+        return Similarity.from_graph(data.edge_index, data.num_nodes, weight, self.metric, self.top_k, sharded)
 
 
 class Similarity:
@@ -41,6 +41,8 @@ class Similarity:
         #: The dtype of the weights that `to_edges` gives: float32, unless S was built from float64.
         self.dtype = dtype
         self.device = device
+        #: Whether this rank forms and holds only its own rows of S. A factor is held whole.
+        self.sharded = False
         # S or B at full precision on the CPU, from which each dtype and device is served.
         self._held = held
         self._origin: tuple[Recipe, tuple[Tensor, ...]] | None = None
@@ -58,12 +60,14 @@ class Similarity:
         edge_weight: Tensor | None = None,
         metric: str = "cosine",
         top_k: int | None = None,
+        sharded: bool = False,
     ) -> Similarity:
         """The "cosine" or "jaccard" similarity between the rows of the symmetrised A + I.
 
         Repeated edges, one-way edges and self loops change nothing. With weights, Jaccard is Σ min / Σ max.
         `top_k` keeps that many entries of each row, counting the diagonal. Ties go to the lower index, and the
-        result is not symmetrised.
+        result is not symmetrised. With `sharded`, each rank of torch.distributed holds a share of the rows, and all
+        must call the ops together, on the same input.
         """
         num_nodes = edges.check_num_nodes(num_nodes)
         jaccard = _checks.one_of("metric", metric, ("cosine", "jaccard")) == "jaccard"
@@ -72,11 +76,13 @@ class Similarity:
         adjacency, dtype = edges.adjacency(edge_index, num_nodes, edge_weight), edges.weight_dtype(edge_weight)
         held = Sparse(adjacency, adjacency) if jaccard else overlap.cosine_factor(adjacency)
         factored = not jaccard and top_k is None
+        sharded, lengths = sharded and _distributed.ranks() > 1, None
         if not factored:
             lengths = overlap.count_similar(held).clamp_max(min(top_k or num_nodes, num_nodes))
-            matrix = overlap.form_rows(held, torch.arange(num_nodes), lengths, dtype, jaccard)
+            matrix = overlap.form(held, lengths, dtype, jaccard, sharded)
             held = Sparse(matrix, matrix) if top_k is None else Sparse.square(matrix)
         sim = cls(held, factored, dtype, _device_of(edge_index))
+        sim.sharded, sim._row_lengths = sharded, None if lengths is None else lengths.to(sim.device)
         sim._origin = Recipe("graph", metric, top_k), adjacency
         return sim
 
@@ -113,7 +119,7 @@ class Similarity:
     @property
     def nnz(self) -> int:
         """The number of entries of S. Counting them does not form S."""
-        return int(self.row_lengths().sum()) if self.factored else self._held.matrix.columns.shape[0]
+        return int(self.row_lengths().sum())
 
     def to(self, device: torch.device | str | int) -> Similarity:
         """This similarity on a device."""
@@ -123,7 +129,7 @@ class Similarity:
         if device == self.device:
             return self
         moved = Similarity(self._held, self.factored, self.dtype, device)
-        moved._origin, moved._off_diagonal = self._origin, self._off_diagonal
+        moved._origin, moved._off_diagonal, moved.sharded = self._origin, self._off_diagonal, self.sharded
         moved._matrices |= {
             dtype: matrix.to(device, dtype) for dtype, matrix in self._matrices.items() if self.factored
         }
@@ -133,11 +139,13 @@ class Similarity:
     def to_edges(self, nodes: Tensor | None = None, dtype: torch.dtype | None = None) -> tuple[Tensor, Tensor]:
         """(edge_index, weight) of S, by row and then by column; or of only the rows of `nodes`, in that order."""
         dtype = dtype or self.dtype
+        if nodes is None or not self.factored:
+            self.require_whole("listing its entries")
         if nodes is None:
             matrix = self.matrix(dtype).matrix
             return torch.stack([matrix.rows(), matrix.columns]), matrix.weights.clone()
         nodes = _checks.node_numbers("nodes", nodes, self.num_nodes).to(self.device)
-        if self.factored and dtype not in self._matrices:
+        if self.factored and (self.sharded or dtype not in self._matrices):
             rows = overlap.form_rows(self._held, nodes.cpu(), self.row_lengths()[nodes].cpu(), dtype)
             rows = rows.to(self.device, dtype)
             return torch.stack([rows.per_entry(nodes), rows.columns]), rows.weights
@@ -147,6 +155,8 @@ class Similarity:
 
     def subgraph(self, nodes: Tensor) -> Similarity:
         """S restricted to these nodes, in this order. A factored S stays factored."""
+        if not self.factored:
+            self.require_whole("a subgraph")
         nodes = _checks.node_numbers("nodes", nodes, self.num_nodes).cpu()
         ascending, order = nodes.sort()
         repeated = ascending[1:][ascending[1:] == ascending[:-1]]
@@ -175,7 +185,7 @@ class Similarity:
         if dtype not in self._matrices:
             held = self._held
             if self.factored:
-                formed = overlap.form_rows(held, torch.arange(self.num_nodes), self.row_lengths().cpu(), dtype)
+                formed = overlap.form(held, self.row_lengths().cpu(), dtype, sharded=self.sharded)
                 held = Sparse(formed, formed)
             self._matrices[dtype] = held.to(self.device, dtype)
         return self._matrices[dtype]
@@ -204,11 +214,20 @@ class Similarity:
                 weights = matrix.weights * (column_sums - matrix.weights)
             else:
                 weights = matrix.weights.where(matrix.columns != matrix.rows(torch.int32), 0).double()
-            self._off_diagonal = matrix.row_sums(weights)
+            sums = matrix.row_sums(weights)
+            self._off_diagonal = _distributed.summed([sums.to(self.device)])[0].cpu() if self.split() else sums
         return self._off_diagonal
 
+    def split(self) -> bool:
+        """Whether `operand` is only this rank's share."""
+        return self.sharded and not self.factored
+
+    def require_whole(self, purpose: str) -> None:
+        if self.sharded:
+            raise ValueError(f"this S is sharded, but {purpose} needs all of it. Build it without sharded=True.")
+
     def tensors(self) -> tuple[Tensor, ...]:
-        """What S is held as, on the CPU."""
+        """What decides S, on the CPU."""
         return self._held.matrix
 
     def recipe_for(self, data: Any) -> Recipe | None:

@@ -109,7 +109,9 @@ class Classifier(ABC):
             inputs = [*training_inputs(data), *network.state_dict().values(), *(sim.tensors() if sim else ())]
             prefix = run_prefix(checkpoint, [repr(network), self.settings(), self.device.type], inputs)
             cuda_graph = self.cuda_graph and self.device.type == "cuda"
-            trainer = Trainer(self.learning_rate, self.weight_decay, progress, cuda_graph, prefix)
+            trainer = Trainer(
+                self.learning_rate, self.weight_decay, progress, cuda_graph, prefix, bool(sim and sim.sharded)
+            )
             self._train(network, task, trainer)
         self.network, self._sizes, self.history = network.eval(), sizes, trainer.history
         self.encoding, self.class_names = getattr(data, "encoding", None), getattr(data, "class_names", None)

@@ -84,7 +84,5 @@ class Filter(Module):
         hidden = torch.addmm((self.hidden.bias - weight @ self.mean)[:, None], weight[:, : len(scales)], scales)
         hidden = hidden.addmm_(weight[:, len(scales) :], signals.context).relu_()
         mixed = (self.mix.softmax(0) * self.log_scale.exp()) @ signals.scales.flatten(1)
-        correction, bias = self.correction, self.bias
-        if len(bias) > 1:
-            correction, bias = correction - correction.mean(0), bias - bias.mean(0)
+        correction, bias = (x - x.mean(0) if len(x) > 1 else x for x in (self.correction, self.bias))
         return torch.addmm(mixed.view(len(bias), -1) + bias, correction, hidden, alpha=_CORRECTION_SCALE)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from fastfair import _distributed
 from fastfair._adam import Adam
 from fastfair._checkpoint import Checkpoint
 
@@ -27,6 +28,8 @@ class Trainer:
     progress: Progress | None = None
     cuda_graph: bool = False
     checkpoint_prefix: str | None = None
+    #: Whether all ranks of torch.distributed train this one model.
+    shared: bool = False
     #: Whether the rate falls towards 0 over the last third of a stage.
     cools: bool = False
     #: For each stage, the training and validation loss of each epoch: [epochs, 2].
@@ -40,9 +43,10 @@ class Trainer:
         stage = Stage(
             network.train(), Adam(parameters, self.learning_rate, self.weight_decay), objective, epochs, keep_from
         )
+        stage.shared = self.shared
         if self.cools:
             stage.rates = self.learning_rate * torch.linspace(3, 0.02, epochs, device=stage.epoch.device).clamp_max(1)
-        checkpoint = Checkpoint(self.checkpoint_prefix, name, stage.state())
+        checkpoint = Checkpoint(self.checkpoint_prefix, name, stage.state(), self.shared)
         first, run_epoch = checkpoint.restore(), stage.run_epoch
         for start in range(first, epochs, _EPOCHS_BETWEEN_READS):
             stop = min(start + _EPOCHS_BETWEEN_READS, epochs)
@@ -74,6 +78,7 @@ class Stage:
         self.epoch = torch.zeros(1, dtype=torch.long, device=device)
         self.losses = torch.zeros(epochs, 2, device=device)
         self.rates: Tensor | None = None
+        self.shared = False
 
     def state(self) -> list[Tensor]:
         return [*self.current, *self.best, self.lowest, self.epoch, self.losses, *self.optimizer.state()]
@@ -88,6 +93,10 @@ class Stage:
     def run_epoch(self) -> None:
         loss, validation = self.objective()
         gradients = self.optimizer.gradients(loss)
+        if self.shared:
+            # All ranks agree to rounding. Agreeing exactly keeps unlike machines from drifting apart.
+            totals = _distributed.summed([loss, validation, *gradients])
+            loss, validation, *gradients = (total / _distributed.ranks() for total in totals)
         with torch.no_grad():
             self.losses.index_copy_(0, self.epoch, torch.stack([loss, validation]).to(self.losses)[None])
             if self.keep_from is not None:
