@@ -64,18 +64,33 @@ class NoWaiting(TorchDispatchMode):
         return op(*args, **(kwargs or {}))
 
 
-@pytest.mark.parametrize(("backbone", "classes"), [("gcn", 2), ("gin", 3), ("jk", 2)])
-def test_an_epoch_never_waits_for_the_host(device, monkeypatch, backbone, classes):
-    run_epoch, checked = Stage.run_epoch, []
+@pytest.fixture
+def checked(monkeypatch):
+    """Has an item for each epoch that ran without waiting."""
+    run_epoch, epochs = Stage.run_epoch, []
 
     def strictly(stage):
         # The first epoch fills caches.
         if stage.epoch == 0:
             return run_epoch(stage)
         with NoWaiting():
-            checked.append(run_epoch(stage))
+            epochs.append(run_epoch(stage))
 
     monkeypatch.setattr(Stage, "run_epoch", strictly)
+    return epochs
+
+
+@pytest.mark.filterwarnings("ignore:FairClassifier did not meet")
+@pytest.mark.parametrize("method", [ff.InFoRM, ff.PFR, ff.NIFTY, ff.FairClassifier])
+def test_no_other_method_waits_for_the_host(device, checked, method):
+    data = ff.datasets.synthetic(60, num_classes=3)
+    data.x[:, 0] = data.group
+    assert method(epochs=4, device=device).fit(data).predict(data).isfinite().all()
+    assert len(checked) >= 3
+
+
+@pytest.mark.parametrize(("backbone", "classes"), [("gcn", 2), ("gin", 3), ("jk", 2)])
+def test_an_epoch_never_waits_for_the_host(device, monkeypatch, checked, backbone, classes):
     data = ff.datasets.synthetic(100, num_classes=classes)
     model = ff.GUIDE(backbone, init_epochs=2, epochs=3, device=device).fit(data)
     assert len(checked) == 3

@@ -63,14 +63,50 @@ def test_the_loss_follows_to():
 
 
 def test_a_batch_leaves_out_the_groups_that_it_lacks():
-    sim = similarity("factored", 40, 200)
-    group = groups(sim)
-    nodes = ((group == 0) | (group == 2)).nonzero()[:, 0].flip(0)
-    z, part = torch.randn(len(nodes), 2), sim.subgraph(nodes)
-    expected = ff.reference.gdif_loss(ff.reference.group_unfairness(z, part, group[nodes] // 2))
-    fairness = ff.nn.FairnessLoss(sim, group, alpha=0, beta=1)
-    torch.testing.assert_close(fairness(z, nodes), expected)
+    sim = ff.Similarity.from_graph(torch.tensor([[0, 2, 4], [1, 3, 5]]), 6)
+    fairness = ff.nn.FairnessLoss(sim, torch.tensor([0, 0, 1, 1, 2, 2]), alpha=0, beta=1)
+    z, nodes = torch.tensor([0.0, 1, 0, 2, 7]), torch.tensor([5, 4, 0, 1, 2])
+    assert fairness(z, nodes).item() == pytest.approx(3**2 + 0.75**2)
     assert fairness(z[:1], nodes[:1]) == 0
+
+
+@pytest.mark.parametrize("kind", ["factored", "asymmetric"])
+def test_a_batch_of_all_nodes_gives_the_full_loss(device, kind):
+    sim = similarity(kind, device=device)
+    fairness, z, order = ff.nn.FairnessLoss(sim, groups(sim)), torch.randn(40, 3, device=device), torch.randperm(40)
+    torch.testing.assert_close(fairness(z[order], order), fairness(z))
+
+
+def neighbourhoods(data, seeds, fanout):
+    """Random nodes and a few neighbours of each, as a neighbour loader gives them."""
+    nodes = torch.randperm(data.num_nodes)[:seeds]
+    source, target = data.edge_index[:, torch.isin(data.edge_index[0], nodes)]
+    return torch.cat([nodes, target[torch.rand(len(source)) < fanout / source.bincount()[source]]]).unique()
+
+
+@pytest.mark.parametrize(("seeds", "fanout", "tolerance"), [(200, 0, 0.05), (60, 4, 0.15)])
+def test_batches_estimate_the_full_terms(seeds, fanout, tolerance):
+    data = ff.datasets.synthetic(2000, bias=2)
+    fairness, z = ff.nn.FairnessLoss(ff.Similarity.from_graph(data.edge_index, 2000), data.group), data.x[:, 1:4]
+    batches = [neighbourhoods(data, seeds, fanout) for _ in range(60)]
+    estimates = [torch.hstack(fairness.terms(z[nodes], nodes)) for nodes in batches]
+    torch.testing.assert_close(torch.stack(estimates).mean(0), torch.hstack(fairness.terms(z)), rtol=tolerance, atol=0)
+
+
+def test_training_on_sampled_neighbourhoods_lowers_the_full_loss():
+    data = ff.datasets.synthetic(2000, bias=2)
+    fairness, model = (
+        ff.nn.FairnessLoss(ff.Similarity.from_graph(data.edge_index, 2000), data.group, beta=0.1),
+        GCNConv(12, 8),
+    )
+    optimizer, before = torch.optim.Adam(model.parameters(), 0.05), fairness(model(data.x, data.edge_index))
+    for _ in range(40):
+        nodes = neighbourhoods(data, 100, 4)
+        batch = data.subgraph(nodes)
+        optimizer.zero_grad()
+        fairness(model(batch.x, batch.edge_index), nodes).backward()
+        optimizer.step()
+    assert fairness(model(data.x, data.edge_index)) < before / 2
 
 
 def test_a_group_of_isolated_nodes_is_left_out():

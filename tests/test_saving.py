@@ -15,11 +15,12 @@ RELEASED = Path(__file__).parent / "saved"
 
 @pytest.mark.parametrize("backbone", ["gcn", "gin", "jk"])
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.filterwarnings("ignore:FairClassifier did not meet")
 def test_a_model_comes_back_whole(data, tmp_path, method, backbone):
     data.x *= 100
     sim = ff.Similarity.from_graph(data.edge_index, 600, metric="jaccard", top_k=7)
     stages = {"init_epochs": 3} if method == "guide" else {}
-    model = METHODS[method](backbone, epochs=4, hidden_channels=8, **stages).fit(data, sim)
+    model = METHODS[method](backbone=backbone, epochs=4, hidden_channels=8, **stages).fit(data, sim)
     ff.save(model, tmp_path / "model")
     loaded = ff.load(tmp_path / "model")
     assert type(loaded) is type(model)
@@ -92,13 +93,28 @@ def guide(data, **options):
     )
 
 
+def fair(data, **options):
+    return ff.FairClassifier(None, max_auc_drop=0.5, epochs=120).fit(data, **options).predict(data)
+
+
+def nifty(data, **options):
+    return ff.NIFTY(epochs=70).fit(data, **options).predict(data)
+
+
 def gcare(data, **options):
     small = ff.condense(data, 10, epochs=13, outer_steps=3, adjacency_channels=8, **options)
     return torch.cat([small.x.flatten(), small.edge_weight, torch.tensor(small.settings["distances"])])
 
 
 @pytest.mark.parametrize(
-    ("run", "stop"), [(guide, ("backbone", 50)), (guide, ("fairness", 100)), (gcare, ("matching", 11))]
+    ("run", "stop"),
+    [
+        (guide, ("backbone", 50)),
+        (guide, ("fairness", 100)),
+        (fair, ("filter", 50)),
+        (nifty, ("backbone", 50)),
+        (gcare, ("matching", 11)),
+    ],
 )
 def test_an_interrupted_run_resumes_to_the_same_result(data, tmp_path, monkeypatch, run, stop):
     def again(data, **options):

@@ -4,6 +4,7 @@ from torch_geometric.data import Data
 from torch_geometric.nn.models import GraphSAGE
 
 import fastfair as ff
+from fastfair.training import METHODS
 
 
 def quick(method=ff.GUIDE, **settings):
@@ -24,7 +25,8 @@ def test_guide_is_fairer_than_its_backbone_with_default_weights(classes, groups,
     assert fair["auc"] > plain["auc"] - 0.04 > 0.75
 
 
-@pytest.mark.parametrize("method", [ff.Vanilla, ff.GUIDE])
+@pytest.mark.filterwarnings("ignore:FairClassifier did not meet")
+@pytest.mark.parametrize("method", METHODS.values())
 @pytest.mark.parametrize("backbone", ["gcn", "gin", "jk", GraphSAGE(12, 7, 2, dropout=0.5)], ids=lambda b: str(b)[:9])
 def test_a_fit_depends_on_its_seed_and_on_no_test_label(data, method, backbone):
     scrambled = data.clone()

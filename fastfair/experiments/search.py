@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -16,6 +17,8 @@ RATES, WEIGHTS = (1e-2, 1e-3, 1e-4), (0.1, 0.3, 1.0)
 CHOICES: dict[str, tuple[Any, ...]] = {"metric": ("cosine", "squared"), "feature_rate": RATES, "adjacency_rate": RATES}
 #: A weight may cost this much balanced accuracy, beside the plain method.
 AFFORDABLE = 0.01
+#: A choice must gain this much over the first, or noise would decide.
+LEAST_GAIN = 0.005
 # The tables use the first seeds, and should not inherit this choice's luck.
 _FIRST_SEED = 100
 _RATES_ARE_KNOWN = ("cora", "ogbn-arxiv")
@@ -51,7 +54,7 @@ class Search:
             candidates = {
                 (dataset, method): self._variations(dataset, method, name) for dataset in datasets for method in methods
             }
-            self._choose(candidates, lambda trial: -trial.balanced_accuracy)
+            self._choose(candidates, partial(_cost_of_change, name))
         candidates = {
             (dataset, name): [plain.settings | {"fairness_weight": weight} for weight in WEIGHTS]
             for (dataset, method), plain in self.chosen.items()
@@ -112,3 +115,7 @@ class Search:
         for subject in candidates:
             if trials := [trial for trial in finished if (trial.dataset, trial.method) == subject]:
                 self.chosen[subject] = min(trials, key=cost)
+
+
+def _cost_of_change(name: str, trial: Trial) -> float:
+    return LEAST_GAIN * (trial.settings.get(name) != CHOICES[name][0]) - trial.balanced_accuracy

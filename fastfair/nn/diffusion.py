@@ -14,23 +14,26 @@ _DAMPING = 2
 
 
 class Diffusion:
-    """The random walk P = D⁻¹S. A node that is similar to none stays where it is."""
+    """The random walk P = D⁻¹S, over the symmetric part of S. A node that is similar to none stays where it is."""
 
     def __init__(self, sim: Similarity, dtype: torch.dtype) -> None:
         if sim.split():
             sim.require_whole("smoothing")
         operand = sim.operand(torch.promote_types(dtype, torch.float32))
-        self._factors = [Sparse(operand.transpose, operand.matrix), operand] if sim.factored else [operand]
+        self._operand, self._transpose, self._factored = (
+            operand,
+            Sparse(operand.transpose, operand.matrix),
+            sim.factored,
+        )
         degree = self._times_s(torch.ones(sim.num_nodes, 1, dtype=dtype, device=sim.device))
         self._alone = degree == 0
         #: The row sums of S, [N, 1].
         self.degree = degree + self._alone
-        # S = BBᵀ gives P no negative eigenvalue. Any other S may, unless the walk rests half the time.
-        self._lazy = not sim.factored
 
     def step(self, z: Tensor) -> Tensor:
         moved = self._times_s(z) / self.degree
-        return (z + moved.where(~self._alone, z)) / 2 if self._lazy else moved
+        # S = BBᵀ gives P no negative eigenvalue. Any other S may, unless the walk rests half the time.
+        return moved if self._factored else (z + moved.where(~self._alone, z)) / 2
 
     def scales(self, z: Tensor) -> Tensor:
         """z, [N, d], under ever stronger low-pass filters: [scales, d, N].
@@ -48,6 +51,9 @@ class Diffusion:
         return torch.stack(kept)
 
     def _times_s(self, z: Tensor) -> Tensor:
-        for factor in self._factors:
-            z = product(factor, z)
-        return z
+        if self._factored:
+            return product(self._operand, product(self._transpose, z))
+        if self._operand.matrix is self._operand.transpose:
+            return product(self._operand, z)
+        # IF sees only this part of S, and the filters would blow up on complex eigenvalues.
+        return (product(self._operand, z) + product(self._transpose, z)) / 2

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import Module, ModuleList
 
 from fastfair import _checks
-from fastfair.metrics.scores import auc, centred, geary_c, log_probabilities, rank_weights, weighted_auc
+from fastfair.metrics.scores import centred, geary_c, log_probabilities, rank_weights
 from fastfair.nn import FairnessLoss
 from fastfair.nn.diffusion import Diffusion
 from fastfair.nn.graph import Graph
@@ -18,7 +18,7 @@ from fastfair.training.fair_network import Filter, Signals, Teacher
 from fastfair.training.loop import Trainer
 from fastfair.training.network import Sizes
 from fastfair.training.task import Task
-from fastfair.training.wishes import Enforcer, Wishes, soft_ranks
+from fastfair.training.wishes import AucFloor, Enforcer, Wishes, soft_ranks
 
 #: With no wish stated, it aims at this share of the plain backbone's Geary's C, but gives up no more AUC than this.
 DEFAULT_SHARE_OF_C, DEFAULT_AUC_DROP = 1 / 32, 0.02
@@ -67,28 +67,24 @@ class FairClassifier(Classifier):
     def _train(self, network: Any, task: Task, trainer: Trainer) -> None:
         fairness, walk = FairnessLoss(task.sim, task.group), Diffusion(task.sim, task.graph.x.dtype)
         plain, embeddings, taught = self._train_teacher(network, task, trainer, walk)
-        validation, labels = task.labelled[task.sizes[0] :], task.labels[task.sizes[0] :]
-        wishes = self._wishes(geary_c(centred(plain), task.sim), auc(plain[validation].double(), labels))
+        wishes, floor = self._wishes(task, plain)
         signals = Signals.of(embeddings, taught, walk)
         network.filter.standardize_to(signals)
         with torch.no_grad():
             enforcer = Enforcer(wishes, fairness, network.filter(signals).T, self.epochs)
-        member = torch.nn.functional.one_hot(labels, task.num_classes).to(taught.dtype)
-        lesson, validation_weights = _Lesson(taught, member.sum(0), self.balance_classes), rank_weights(member)
+        class_sizes = task.labels[task.sizes[0] :].bincount(minlength=task.num_classes).to(taught.dtype)
+        lesson = _Lesson(taught, class_sizes, self.balance_classes)
 
         def objective() -> tuple[Tensor, Tensor]:
             z = network.filter(signals)
-            ranks, measured = soft_ranks(z), None
-            if wishes.min_auc is not None:
-                measured = weighted_auc(_by_node(z.detach().index_select(1, validation)), validation_weights)
-            loss, (penalty, missed) = lesson.loss(z, ranks), enforcer(z.T, ranks.T, measured)
+            ranks, spare = soft_ranks(z), floor and floor.spare(_by_node(z))
+            loss, (penalty, missed) = lesson.loss(z, ranks), enforcer(z.T, ranks.T, spare)
             return loss + penalty, loss.detach() + missed
 
         trainer = replace(trainer, learning_rate=2 * self.learning_rate, weight_decay=0, cools=True)
         trainer.run("filter", ModuleList([network.filter, enforcer]), objective, self.epochs, keep_from=0)
         with torch.no_grad():
-            logits = _by_node(network.filter(signals)).double()
-        self._report_unmet(wishes, logits, fairness, auc(logits[validation], labels))
+            self._report_unmet(_by_node(network.filter(signals)), fairness, floor)
 
     def _train_teacher(self, network: Any, task: Task, trainer: Trainer, walk: Diffusion) -> tuple[Tensor, ...]:
         """The plain backbone's logits, and the teacher's embeddings and logits."""
@@ -112,25 +108,27 @@ class FairClassifier(Classifier):
         with torch.no_grad():
             return plain, embeddings, teacher(opinions)
 
-    def _wishes(self, plain_c: float, plain_auc: float) -> Wishes:
-        plain_c, ceiling, drop = max(plain_c, _LOWEST_C) if plain_c >= 0 else 1, self.max_geary_c, self.max_auc_drop
+    def _wishes(self, task: Task, plain: Tensor) -> tuple[Wishes, AucFloor | None]:
+        plain_c, ceiling, drop = geary_c(centred(plain), task.sim), self.max_geary_c, self.max_auc_drop
+        plain_c = 1 if math.isnan(plain_c) else max(plain_c, _LOWEST_C)
         if ceiling is None and drop is None:
             ceiling, drop = DEFAULT_SHARE_OF_C * plain_c, DEFAULT_AUC_DROP
-        if self.max_auc_drop is not None and math.isnan(plain_auc):
-            raise ValueError("the validation nodes are all of one class, so they have no AUC for max_auc_drop to bound")
-        floor = None if drop is None or math.isnan(plain_auc) else plain_auc - drop
-        return Wishes(self.max_gdif, ceiling or _LOWEST_C, floor, plain_c)
+        if drop is not None and len(task.labels[task.sizes[0] :].unique()) < 2:
+            raise ValueError("the validation nodes are all of one class, so no AUC can be kept. Give only max_geary_c.")
+        return Wishes(self.max_gdif, ceiling or _LOWEST_C, plain_c), None if drop is None else AucFloor(
+            task, plain, drop
+        )
 
-    def _report_unmet(self, wishes: Wishes, logits: Tensor, fairness: FairnessLoss, reached_auc: float) -> None:
-        by_group, reached_c = fairness.terms(logits)[1], geary_c(logits, fairness.sim)
+    def _report_unmet(self, logits: Tensor, fairness: FairnessLoss, floor: AucFloor | None) -> None:
+        by_group, reached_c = fairness.terms(logits.double())[1], geary_c(logits.double(), fairness.sim)
         ratio = float(by_group.max() / by_group.min()) if len(by_group) else 1.0
         self.unmet = []
         if self.max_gdif is not None and ratio > self.max_gdif:
             self.unmet.append(f"The worst pair of groups has a GDIF of {ratio:.4f}, above max_gdif={self.max_gdif:g}.")
         if self.max_geary_c is not None and reached_c > self.max_geary_c:
             self.unmet.append(f"Geary's C is {reached_c:.4g}, above max_geary_c={self.max_geary_c:g}.")
-        if wishes.min_auc is not None and reached_auc < wishes.min_auc:
-            self.unmet.append(f"The validation AUC is {reached_auc:.4f}, below its floor of {wishes.min_auc:.4f}.")
+        if floor and (auc := floor.measure(logits)[1]) < floor.floors[1]:
+            self.unmet.append(f"The validation AUC is {auc:.4f}, below its floor of {floor.floors[1]:.4f}.")
         if self.unmet:
             warnings.warn(f"FairClassifier did not meet every wish. {' '.join(self.unmet)}", stacklevel=4)
 

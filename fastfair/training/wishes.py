@@ -7,15 +7,18 @@ import torch
 from torch import Tensor
 
 from fastfair import ops
+from fastfair.metrics.scores import rank_weights, weighted_auc
 from fastfair.nn import FairnessLoss
+from fastfair.training.task import Task
 
 #: Geary's C of the ranks may be this many times the ceiling, so that a few extreme scores cannot meet it.
 RANK_ALLOWANCE = 2
 _KNOTS, _SAMPLED_NODES = 24, 2000
 # The penalties' stiffness, and the share of the way that a weight moves in an epoch.
-_C_STIFFNESS, _GROUP_STIFFNESS, _ADAPTATION = 0.1, 1.2, 0.05
+_C_STIFFNESS, _GROUP_STIFFNESS, _STIFFENING, _ADAPTATION = 0.1, 1.2, 3, 0.05
 # The working ceiling can fall by a factor of e⁶ in the first half of the epochs.
 _DESCENT = 12
+_TRAINING_SLACK = 0.01
 _TINY = 1e-12
 
 
@@ -24,7 +27,6 @@ class Wishes:
     max_gdif: float | None
     #: Geary's C is lowered until it reaches this, or until the validation AUC falls to its floor.
     geary_c: float
-    min_auc: float | None
     #: The working ceiling never rises above this.
     loosest_c: float
 
@@ -50,29 +52,50 @@ class Enforcer(torch.nn.Module):
         self.register_buffer("weights", torch.zeros_like(self._upper))
         self.register_buffer("ceiling", self._log_c(individual, start).clamp(*self._range))
 
-    def forward(self, z: Tensor, ranks: Tensor, auc: Tensor | None) -> tuple[Tensor, Tensor]:
+    def forward(self, z: Tensor, ranks: Tensor, spare_auc: Tensor | None) -> tuple[Tensor, Tensor]:
         """The penalty to train on, and by how much the wishes are missed. It also adapts the weights."""
         individual, by_group = self._terms(z)
         of_ranks = self._log_c(ops.individual_unfairness(ranks, self._sim), ranks) - math.log(RANK_ALLOWANCE)
         log_c, log_u = torch.stack([self._log_c(individual, z), of_ranks]), (by_group + _TINY).log()
-        shifted = torch.cat([log_c - self.ceiling, log_u - log_u.mean()]) + self.weights / self._stiffness
+        # A constraint that has needed a large weight gets stiffer, so that it adapts at any scale.
+        stiffness = self._stiffness + _STIFFENING * self.weights.abs()
+        shifted = torch.cat([log_c - self.ceiling, log_u - log_u.mean()]) + self.weights / stiffness
         excess = shifted - shifted.detach().clamp(self._lower, self._upper)
         with torch.no_grad():
-            self.weights.lerp_(self._stiffness * excess, _ADAPTATION)
+            self.weights.lerp_(stiffness * excess, _ADAPTATION)
             # AUC and GDIF come before C, and a hair's margin covers rounding.
             missed = (log_c - self._range[0] + 1e-4).clamp_min(0).sum()
             if len(log_u):
                 missed += 30 * (log_u.max() - log_u.min() - self._widest + 1e-4).clamp_min(0)
             direction: Tensor | float = 1.0
-            if auc is not None and self.wishes.min_auc is not None:
-                spare = auc - self.wishes.min_auc
-                direction = ((spare - 0.0005) / 0.01).clamp(-1, 1)
-                missed += 300 * (-spare).clamp_min(0) + 0.3 * (spare < 0)
+            if spare_auc is not None:
+                direction = ((spare_auc - 0.0005) / 0.01).clamp(-1, 1)
+                missed += 300 * (-spare_auc).clamp_min(0) + 0.3 * (spare_auc < 0)
             self.ceiling.sub_(self._pace * direction).clamp_(*self._range)
-        return (self._stiffness * excess.square()).sum() / 2, missed
+        return (stiffness * excess.square()).sum() / 2, missed
 
     def _log_c(self, individual: Tensor, z: Tensor) -> Tensor:
         return ((individual / self._total_weight + _TINY**2) / (z.var(0).sum() + _TINY)).log()
+
+
+class AucFloor:
+    """How far the AUC may fall: by `drop` below the plain backbone's on the validation nodes."""
+
+    def __init__(self, task: Task, plain: Tensor, drop: float) -> None:
+        self._nodes = task.labelled.split(task.sizes)
+        member = torch.nn.functional.one_hot(task.labels, task.num_classes).to(plain.dtype)
+        self._weights = [rank_weights(part) for part in member.split(task.sizes)]
+        train, validation = self.measure(plain)
+        # A few validation nodes can flatter smooth scores by luck, so the training nodes get a looser floor too.
+        self.floors = torch.stack([train.minimum(validation) - _TRAINING_SLACK, validation]) - drop
+
+    def measure(self, logits: Tensor) -> Tensor:
+        """The AUC on the training nodes and on the validation nodes."""
+        parts = zip(self._nodes, self._weights, strict=True)
+        return torch.stack([weighted_auc(logits.detach().index_select(0, nodes), weights) for nodes, weights in parts])
+
+    def spare(self, logits: Tensor) -> Tensor:
+        return (self.measure(logits) - self.floors).min()
 
 
 def soft_ranks(z: Tensor) -> Tensor:
