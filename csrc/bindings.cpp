@@ -1,6 +1,5 @@
 // Tensors to views, and views to the kernels of their device and dtype. Python allocates everything.
-#include <sys/mman.h>
-
+#include "cpu/fairness_loss.h"
 #include "cpu/instruction_sets.h"
 #include "cpu/similarity.h"
 #include "cpu/sorting.h"
@@ -362,13 +361,15 @@ void symmetrize_edges(uintptr_t, Tensor edge_index, OptionalTensor edge_weight, 
              {cursors, out, out_weights}, offsets);
 }
 
-void prefer_huge_pages(uintptr_t, [[maybe_unused]] Tensor tensor) {
-#ifdef MADV_HUGEPAGE
-  constexpr uintptr_t kMask = (1 << 21) - 1;
-  const uintptr_t start = reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
-  const uintptr_t begin = (start + kMask) & ~kMask, end = (start + tensor.count() * tensor.bits / 8) & ~kMask;
-  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
-#endif
+void fairness_loss(uintptr_t, Tensor sums, Tensor scales, double alpha, double beta, double epsilon,
+                   Tensor loss, Tensor gradient) {
+  dispatch_cpu(sums, [&](auto zero, const auto&, const Views& views) {
+    using T = decltype(zero);
+    const int64_t slots = sums.count();
+    *views.get<T>(loss, 1, "loss") = fairness_loss_of<T>(
+        slots, views.get<T>(sums, slots, "sums"), views.get<double>(scales, slots, "scales"), alpha, beta,
+        epsilon, views.get<T>(gradient, slots, "gradient"));
+  });
 }
 
 }  // namespace
@@ -407,7 +408,7 @@ PYBIND11_MODULE(_C, module) {
   kernel("fill_similar", fill_similar);
   kernel("transpose", transpose);
   kernel("symmetrize", symmetrize_edges);
-  kernel("prefer_huge_pages", prefer_huge_pages);
+  kernel("fairness_loss", fairness_loss);
 }
 
 }  // namespace fastfair

@@ -3,6 +3,7 @@
 
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
+#include <sys/mman.h>
 
 #include <array>
 #include <optional>
@@ -48,6 +49,17 @@ struct Tensor {
     }
     return true;
   }
+
+  // An array this large is mapped afresh, and faulting it in by 4 kB pages takes longer than computing it.
+  void prefer_huge_pages() const {
+#ifdef MADV_HUGEPAGE
+    constexpr uintptr_t kMask = (1 << 21) - 1, kLeastBytes = 1 << 23;
+    const uintptr_t start = reinterpret_cast<uintptr_t>(data) + byte_offset, bytes = count() * bits / 8;
+    const uintptr_t begin = (start + kMask) & ~kMask, end = (start + bytes) & ~kMask;
+    if (device == kCpu && bytes >= kLeastBytes)
+      madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
+#endif
+  }
 };
 
 using OptionalTensor = std::optional<Tensor>;
@@ -60,8 +72,8 @@ class Views {
 
   template <class T>
   T* get(const Tensor& tensor, int64_t count, const char* name) const {
-    const auto require = [&](bool holds, const std::string& fault) {
-      if (!holds) throw std::invalid_argument(name + (" " + fault));
+    const auto require = [&](bool holds, const char* fault) {
+      if (!holds) throw std::invalid_argument(std::string(name) + " " + fault);
     };
     const Tensor::Code code = std::is_floating_point_v<T> ? Tensor::kFloat : Tensor::kInteger;
     require(tensor.code == code && tensor.bits == 8 * sizeof(T), "has the wrong dtype");
@@ -69,6 +81,7 @@ class Views {
             "is on another device");
     require(tensor.count() == count, "has the wrong size");
     require(tensor.contiguous(), "is not contiguous");
+    tensor.prefer_huge_pages();
     return reinterpret_cast<T*>(static_cast<char*>(tensor.data) + tensor.byte_offset);
   }
 

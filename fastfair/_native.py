@@ -52,11 +52,8 @@ def launch(kernel: str, *arguments: Any) -> None:
     getattr(module, kernel)(stream, *map(_export, arguments))
 
 
-def large_empty(size: int, dtype: torch.dtype) -> Tensor:
-    """Faulting in a large array by 4 kB pages takes longer than computing it."""
-    tensor = torch.empty(size, dtype=dtype)
-    launch("prefer_huge_pages", tensor)
-    return tensor
+class Ready(tuple[Tensor, ...]):
+    """Tensors that are known to be contiguous and aligned."""
 
 
 def _export(argument: Any) -> Any:
@@ -64,27 +61,56 @@ def _export(argument: Any) -> Any:
         tensor = argument.contiguous()
         # A GPU loads 16 bytes at a time. Only inputs can be misaligned, as outputs are freshly allocated.
         return to_dlpack(tensor.clone() if tensor.data_ptr() % 16 else tensor)
-    return tuple(map(_export, argument)) if isinstance(argument, tuple) else argument
+    if isinstance(argument, tuple):
+        return tuple(map(to_dlpack if type(argument) is Ready else _export, argument))
+    return argument
 
 
-def define(schema: str, allocate: Callable[..., Any]) -> Callable[[Callable[..., None]], Any]:
-    """Registers an op. `allocate(*inputs)` makes its outputs; the decorated `fill(outputs, *inputs)` writes them."""
-    name = schema.partition("(")[0]
+class Op:
+    """A kernel that is registered with torch. Plain eager calls skip the dispatcher, which costs more than most do."""
 
-    def register(fill: Callable[..., None]) -> Any:
-        def run(*inputs: Any) -> Any:
-            outputs = allocate(*inputs)
-            fill(outputs, *inputs)
+    def __init__(self, schema: str, allocate: Callable[..., Any], fill: Callable[..., None]) -> None:
+        name, self._allocate, self._fill = schema.partition("(")[0], allocate, fill
+        _library.define(schema, tags=[torch.Tag.pt2_compliant_tag])
+        _library.impl(name, self._run, "CompositeExplicitAutograd")
+        torch.library.register_fake(f"fastfair::{name}", allocate, lib=_library)
+        self.registered = getattr(torch.ops.fastfair, name).default
+        self._recorded: Callable[..., Any] = self.registered
+
+    def __call__(self, *inputs: Any) -> Any:
+        if not is_eager(inputs[0]):
+            return self.registered(*inputs)
+        return self._recorded(*inputs) if torch.is_grad_enabled() else self._run(*inputs)
+
+    def differentiate(self, gradient: Callable[..., Any], save: Callable[..., None]) -> None:
+        """As `torch.library.register_autograd`."""
+        torch.library.register_autograd(self.registered, gradient, setup_context=save, lib=_library)
+
+        def forward(ctx: Any, *inputs: Any) -> Any:
+            save(ctx, inputs, outputs := self._run(*inputs))
             return outputs
 
-        _library.define(schema, tags=[torch.Tag.pt2_compliant_tag])
-        _library.impl(name, run, "CompositeExplicitAutograd")
-        torch.library.register_fake(f"fastfair::{name}", allocate, lib=_library)
-        return getattr(torch.ops.fastfair, name).default
+        methods = {"forward": staticmethod(forward), "backward": staticmethod(gradient)}
+        self._recorded = type(self.registered._opname, (torch.autograd.Function,), methods).apply  # type: ignore[attr-defined]
 
-    return register
+    def _run(self, *inputs: Any) -> Any:
+        outputs = self._allocate(*inputs)
+        self._fill(outputs, *inputs)
+        return outputs
 
 
-def is_eager(sample: Tensor) -> bool:
-    """Whether a tensor holds values that a kernel can read, and is not standing in for one while being traced."""
-    return not torch.compiler.is_compiling() and type(sample) in (Tensor, torch.nn.Parameter)
+def define(schema: str, allocate: Callable[..., Any]) -> Callable[[Callable[..., None]], Op]:
+    """Registers an op. `allocate(*inputs)` makes its outputs; the decorated `fill(outputs, *inputs)` writes them."""
+    return lambda fill: Op(schema, allocate, fill)
+
+
+def is_eager(sample: Any) -> bool:
+    """Whether a tensor holds values that a kernel can read, and nothing is tracing or transforming the call."""
+    return (
+        not torch.compiler.is_compiling()
+        and type(sample) in (Tensor, torch.nn.Parameter)
+        and not torch._C._len_torch_dispatch_stack()
+        and not torch._C._are_functorch_transforms_active()
+        and not torch._C._get_tracing_state()
+        and not sample.is_meta
+    )

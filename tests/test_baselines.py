@@ -65,7 +65,9 @@ def test_nifty_depends_less_on_the_group(biased):
     plain_auc = ff.audit(models[0].predict(biased), biased).metrics["auc"]
     assert fair < plain / 2
     assert ff.audit(models[1].predict(biased), biased).metrics["auc"] > plain_auc - 0.02
-    assert torch.linalg.matrix_norm(models[1].network.predictor.backbone.linear.weight, 2) == pytest.approx(1, abs=0.05)
+    assert torch.linalg.matrix_norm(models[1].network.predictor.backbone.linear.weight, 2).item() == pytest.approx(
+        1, abs=0.05
+    )
 
 
 def test_a_view_of_nifty_is_the_graph_without_the_dropped_edges(biased, monkeypatch):

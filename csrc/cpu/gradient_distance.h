@@ -20,8 +20,6 @@ void for_each_gradient_rows(const GradientDistance<T>& p, const Body& body) {
 
 template <class T>
 FF_INLINE void store_row_terms(const GradientDistance<T>& p, const GradientLayer<T>& layer, int64_t row) {
-  constexpr int kStep = 2 * kRegisterLanes<T>;
-  using Wide = Pack<T, kStep>;
   const int64_t start = (row - layer.first_row) * layer.width;
   const T *own = layer.own + start, *other = layer.other + start;
   const auto add = [cosine = p.cosine](auto* sums, auto u, auto v) FF_LAMBDA {
@@ -31,13 +29,20 @@ FF_INLINE void store_row_terms(const GradientDistance<T>& p, const GradientLayer
       sums[0] += (u - v) * (u - v);
     }
   };
-  Wide wide[3] = {};
-  T rest[3] = {};
+  T totals[3] = {};
   int64_t at = 0;
-  for (; at + kStep <= layer.width; at += kStep) add(wide, Wide::load(own + at), Wide::load(other + at));
-  for (; at < layer.width; ++at) add(rest, own[at], other[at]);
-  p.store_terms(layer, row, wide[0].sum() + rest[0], square_root(wide[1].sum() + rest[1]),
-                square_root(wide[2].sum() + rest[2]));
+  const auto add_vectors = [&](auto zero) FF_LAMBDA {
+    using Value = decltype(zero);
+    constexpr int kStep = sizeof(Value) / sizeof(T);
+    if (at + kStep > layer.width) return;
+    Value sums[3] = {};
+    for (; at + kStep <= layer.width; at += kStep) add(sums, Value::load(own + at), Value::load(other + at));
+    FF_UNROLL for (int n = 0; n < 3; ++n) totals[n] += sums[n].sum();
+  };
+  add_vectors(Pack<T, 2 * kRegisterLanes<T>>{});
+  add_vectors(Pack<T, kBatch<T>>{});
+  for (; at < layer.width; ++at) add(totals, own[at], other[at]);
+  p.store_terms(layer, row, totals[0], square_root(totals[1]), square_root(totals[2]));
 }
 
 template <class T>

@@ -133,7 +133,8 @@ struct Across {
   }
 };
 
-template <class T, int Width>
+// A `Whole` tile is the full width, so the compiler knows the stride.
+template <class T, int Width, bool Whole = false>
 struct Tile {
   using Value = Pack<T, Width>;
   using Totals = Sums<Value, T>;
@@ -148,12 +149,15 @@ struct Tile {
     FF_INLINE T node(const T* array) const { return array[column()]; }
     FF_INLINE Value row(const T* array, int64_t stride) const {
       const T* ahead = array + columns[position + kAhead] * stride;
-      FF_UNROLL for (int line = 0; line < Width; line += 64 / sizeof(T)) __builtin_prefetch(ahead + line);
+      // Narrow rows take so few instructions that the processor runs far enough ahead by itself.
+      FF_UNROLL for (int line = 0; line < Width * (Width > 16); line += 64 / sizeof(T)) {
+        __builtin_prefetch(ahead + line);
+      }
       return Value::load(array + column() * stride);
     }
   };
 
-  static FF_INLINE int64_t known(int64_t width) { return width; }
+  static FF_INLINE int64_t known(int64_t width) { return Whole ? Width : width; }
   static FF_INLINE Value own(const T* from) { return Value::load(from); }
   static FF_INLINE Value finish(const Value& sum) { return sum; }
   static FF_INLINE T finish_scalar(T sum) { return sum; }
@@ -224,13 +228,18 @@ __attribute__((noinline)) int64_t run_of_rows(const Csr<T>& shared_matrix, int64
 template <class T, int Width, class Body>
 FF_INLINE void tiles_from(int64_t column, int64_t width, const Body& body) {
   for (; column + Width <= width; column += Width) body(Tile<T, Width>{}, column);
-  if constexpr (Width > 4) tiles_from<T, Width / 2>(column, width, body);
+  if constexpr (Width > 8) tiles_from<T, Width / 2>(column, width, body);
 }
 
 // Covers the width with calls of body(walk, first column).
 template <class T, class Body>
 FF_INLINE void for_each_tile(int64_t width, const Body& body) {
   if (width == 1) return body(Across<T>{}, 0);
+  if (width == 4) return body(Tile<T, 4, true>{}, 0);
+  if (width == 8) return body(Tile<T, 8, true>{}, 0);
+  if constexpr (4 * kRegisterLanes<T> >= 16) {
+    if (width == 16) return body(Tile<T, 16, true>{}, 0);
+  }
   tiles_from<T, 4 * kRegisterLanes<T>>(0, width, body);
 }
 

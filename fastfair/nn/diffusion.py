@@ -53,7 +53,7 @@ class Diffusion:
     def _times_s(self, z: Tensor) -> Tensor:
         if self._factored:
             return product(self._operand, product(self._transpose, z))
-        if self._operand.matrix is self._operand.transpose:
+        if self._operand.is_symmetric():
             return product(self._operand, z)
         # IF sees only this part of S, and the filters would blow up on complex eigenvalues.
         return (product(self._operand, z) + product(self._transpose, z)) / 2

@@ -1,18 +1,17 @@
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from fastfair import _checks, ops
+from fastfair import _checks
+from fastfair.ops.fairness_loss import fairness_loss, terms
 from fastfair.ops.group_sum import group_sum
-from fastfair.ops.group_totals import group_totals, takes_pieces
-from fastfair.ops.group_unfairness import check_pairs, count_groups, group_tensor, pairs_by_group
-from fastfair.ops.inputs import check_floats, check_similarity
+from fastfair.ops.group_totals import group_totals
+from fastfair.ops.group_unfairness import Grouping, group_tensor
+from fastfair.ops.inputs import check_similarity
 from fastfair.similarity import Similarity
-from fastfair.similarity.pieces import Pieces
 
 #: The default α times W, the sum of S off its diagonal. IF / W does not grow with the graph.
 ALPHA_TIMES_WEIGHT = 0.25
@@ -32,59 +31,49 @@ class FairnessLoss(torch.nn.Module):
     """
 
     group: Tensor
-    _compared: Tensor
-    _pairs: Tensor
 
     def __init__(self, sim: Similarity, group: Tensor, alpha: float | None = None, beta: float | None = None) -> None:
         super().__init__()
         check_similarity(sim)
-        group = group_tensor(group, sim.num_nodes).to(sim.device, copy=True)
-        self.sim, self.num_groups = sim, count_groups(group)
-        check_pairs(pairs := pairs_by_group(sim, group, self.num_groups))
-        self._weights, self._all_pairs = _weight_by_group(sim, group, self.num_groups), pairs.cpu()
-        compared = self._weights[1:].nonzero()[:, 0].to(sim.device)
-        for name, buffer in (("group", group), ("_compared", compared + 1), ("_pairs", pairs[compared])):
-            self.register_buffer(name, buffer, persistent=False)
-        self._pieces: dict[torch.dtype, Pieces] = {}
-        self._pieces_for(torch.float32)
-        group_pairs = max(1, len(compared) * (len(compared) - 1) // 2)
+        self._grouping = Grouping(sim, group_tensor(group, sim.num_nodes).to(sim.device))
+        self._grouping.plan(sim, torch.float32)
+        self.register_buffer("group", self._grouping.group, persistent=False)
+        self.sim, self.num_groups = sim, self._grouping.count
+        self._weights = _weight_by_group(sim, self.group, self.num_groups)
+        self._inverse_pairs = torch.nn.functional.pad(1 / self._grouping.pairs.cpu().double(), (1, 0))
+        self._scales, self._compared = self._scaling(self._weights)
+        group_pairs = max(1, len(self._compared) * (len(self._compared) - 1) // 2)
         self.alpha = _checks.non_negative("alpha", default_alpha(sim) if alpha is None else alpha)
         self.beta = _checks.non_negative("beta", BETA_TIMES_PAIRS / group_pairs if beta is None else beta)
 
     def forward(self, z: Tensor, nodes: Tensor | None = None) -> Tensor:
         """z is [N] or [N, d]. With `nodes`, z has a row for each of them, and the whole graph's loss is estimated."""
-        individual, by_group = self.terms(z, nodes)
-        loss = self.alpha * individual
-        return loss.add(ops.gdif_loss(by_group), alpha=self.beta) if self.beta else loss
+        return fairness_loss(*self._totals(z, nodes), self.alpha, self.beta)
 
     def terms(self, z: Tensor, nodes: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """IF, and U of the groups that are compared."""
-        check_floats("z", z)
-        if nodes is not None:
-            return self._estimated_terms(z, _checks.node_numbers("nodes", nodes, self.sim.num_nodes))
-        pieces = self._pieces_for(torch.promote_types(z.dtype, torch.float32))
-        sums = group_totals(z, self.sim, self.group, self.num_groups, pieces)
-        return sums.sum() / 2, sums.index_select(0, self._compared) / self._pairs
+        return terms(*self._totals(z, nodes))
 
-    def _estimated_terms(self, z: Tensor, nodes: Tensor) -> tuple[Tensor, Tensor]:
-        """Each sum over the batch's pairs is scaled up by the share of S's weight that those pairs hold."""
-        sim, group = self.sim.subgraph(nodes), self.group[nodes.to(self.group.device)]
+    def _totals(self, z: Tensor, nodes: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        if nodes is None:
+            return self._grouping.totals(z, self.sim), self._scales, self._compared
+        nodes = _checks.node_numbers("nodes", nodes, self.sim.num_nodes).to(self.group.device)
+        sim, group = self.sim.subgraph(nodes), self.group[nodes]
         sums, held = group_totals(z, sim, group, self.num_groups), _weight_by_group(sim, group, self.num_groups)
-        present = held[1:].nonzero()[:, 0]
-        scales = (self._weights / held)[present + 1] / self._all_pairs[present]
-        individual = sums.sum() * (float(self._weights.sum()) / (2 * float(held.sum()) or math.inf))
-        return individual, sums[present + 1] * scales.to(sums)
+        # Each group's sum is scaled up by the share of its weight in S that the batch holds.
+        return sums * (self._weights / held).where(held > 0, 0).to(sums), *self._scaling(held)
 
-    def _pieces_for(self, dtype: torch.dtype) -> Pieces | None:
-        if not takes_pieces(self.sim, self.num_groups):
-            return None
-        if dtype not in self._pieces and not torch.compiler.is_compiling():
-            self._pieces[dtype] = Pieces.split(self.sim.operand(dtype), self.group, self.num_groups)
-        return self._pieces.get(dtype)
+    def _scaling(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """1 / m_p for the groups that have some weight, and otherwise 0; and their places."""
+        scales, device = self._inverse_pairs * (weights > 0), self.group.device
+        # Apple's GPUs have no float64.
+        return scales.to(device, torch.float32 if device.type == "mps" else None), scales.nonzero()[:, 0].to(device)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> FairnessLoss:
         super()._apply(fn, recurse)
-        self.sim = self.sim.to(self.group.device)
+        if (sim := self.sim.to(self.group.device)) is not self.sim:
+            self.sim, self._grouping = sim, self._grouping.moved(self.group)
+            self._scales, self._compared = self._scaling(self._weights)
         return self
 
     def extra_repr(self) -> str:

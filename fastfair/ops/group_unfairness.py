@@ -1,3 +1,4 @@
+import copy
 from typing import Any
 
 import torch
@@ -5,14 +6,16 @@ from torch import Tensor
 
 from fastfair import _checks
 from fastfair.ops.group_sum import slots_of
-from fastfair.ops.group_totals import group_totals
-from fastfair.ops.inputs import check_device, check_similarity
+from fastfair.ops.group_totals import Plan, group_totals, plan_for
+from fastfair.ops.inputs import check_device, check_floats, check_similarity
 from fastfair.similarity import Similarity
+
+_REMEMBERED = 4
 
 
 def individual_unfairness(z: Tensor, sim: Similarity) -> Tensor:
     """IF = ½ Σ_ij S_ij ‖z_i − z_j‖², which is tr(ZᵀLZ) for symmetric S. z is [N] or [N, d]."""
-    return group_totals(z, sim, None, 0)[0] / 2
+    return group_totals(z, sim, None, 0).view(()) / 2
 
 
 def group_unfairness(z: Tensor, sim: Similarity, group: Tensor, num_groups: int | None = None) -> Tensor:
@@ -25,12 +28,40 @@ def group_unfairness(z: Tensor, sim: Similarity, group: Tensor, num_groups: int 
     group = group_tensor(group, sim.num_nodes)
     check_device("group", group, sim)
     if num_groups is not None and (torch.compiler.is_compiling() or group.device.type != "cpu"):
-        pairs = pairs_by_group(sim, group, num_groups)
-    else:
-        num_groups = count_groups(group, num_groups)
-        pairs = pairs_by_group(sim, group, num_groups)
-        check_pairs(pairs)
-    return group_totals(z, sim, group, num_groups)[1:] / pairs
+        return group_totals(z, sim, group, num_groups)[1:] / pairs_by_group(sim, group, num_groups)
+    known = (old for old in sim.recent_groupings if old.asked == num_groups and torch.equal(old.group, group))
+    if (grouping := next(known, None)) is None:
+        grouping = Grouping(sim, group, num_groups)
+        sim.recent_groupings = [grouping, *sim.recent_groupings][:_REMEMBERED]
+    return grouping.totals(z, sim)[1:] / grouping.pairs
+
+
+class Grouping:
+    """Groups that have been checked against an S, and what is prepared for them."""
+
+    def __init__(self, sim: Similarity, group: Tensor, num_groups: int | None = None) -> None:
+        # What is made in inference mode could not be used in training later.
+        with torch.inference_mode(False):
+            self.group, self.asked, self.count = group.clone(), num_groups, count_groups(group, num_groups)
+            self.pairs = pairs_by_group(sim, self.group, self.count)
+        check_pairs(self.pairs)
+        self._plans: dict[torch.dtype, Plan] = {}
+
+    def moved(self, group: Tensor) -> "Grouping":
+        """The same groups, given their copy on another device."""
+        other = copy.copy(self)
+        other.group, other.pairs, other._plans = group, self.pairs.to(group.device), {}
+        return other
+
+    def plan(self, sim: Similarity, dtype: torch.dtype) -> Plan:
+        if dtype not in self._plans and not torch.compiler.is_compiling():
+            with torch.inference_mode(False):
+                self._plans[dtype] = plan_for(sim, dtype, self.group, self.count)
+        return self._plans.get(dtype)
+
+    def totals(self, z: Tensor, sim: Similarity) -> Tensor:
+        check_floats("z", z)
+        return group_totals(z, sim, self.group, self.count, self.plan(sim, torch.promote_types(z.dtype, torch.float32)))
 
 
 def group_tensor(group: Any, num_nodes: int) -> Tensor:

@@ -1,11 +1,10 @@
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from fastfair import _native
 from fastfair.ops.inputs import has_kernels, padded
-from fastfair.similarity.sparse import CSR_TENSORS, SPARSE_SCHEMA, Sparse
+from fastfair.similarity.sparse import CSR_TENSORS, SPARSE_SCHEMA, Sparse, split_sparse
 
 
 def product(sparse: Sparse, x: Tensor) -> Tensor:
@@ -16,7 +15,8 @@ def product(sparse: Sparse, x: Tensor) -> Tensor:
         return x.new_zeros(matrix.num_rows(), x.shape[1]).index_add(0, matrix.rows(), terms)
     if x.shape[0] != transpose.num_rows():
         raise ValueError(f"x must have {transpose.num_rows()} rows, but has shape {list(x.shape)}")
-    return _product(padded(x), *matrix, *transpose)[:, : x.shape[1]].to(x.dtype)
+    out = _product(padded(x), *matrix, *transpose)
+    return (out if out.shape[1] == x.shape[1] else out[:, : x.shape[1]]).to(x.dtype)
 
 
 @_native.define(
@@ -24,7 +24,7 @@ def product(sparse: Sparse, x: Tensor) -> Tensor:
     lambda x, offsets, *_: x.new_empty(offsets.shape[0] - 1, x.shape[1]),
 )
 def _product(out: Tensor, x: Tensor, *sparse: Tensor) -> None:
-    _native.launch("product", x, sparse[:CSR_TENSORS], out)
+    _native.launch("product", x, split_sparse(sparse)[0], out)
 
 
 def _save(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
@@ -35,4 +35,4 @@ def _gradient(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return _product(grad, *ctx.sparse[CSR_TENSORS:], *ctx.sparse[:CSR_TENSORS]), *[None] * len(ctx.sparse)
 
 
-torch.library.register_autograd(_product, _gradient, setup_context=_save)
+_product.differentiate(_gradient, _save)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 
 def register_quadratic(forward: Any, backward: Any) -> None:
-    kept_count = len(forward._schema.returns) - 1
+    kept_count = len(forward.registered._schema.returns) - 1
 
     def outputs(result: Any) -> tuple[Tensor, ...]:
         return result if kept_count else (result,)
@@ -45,8 +45,8 @@ def register_quadratic(forward: Any, backward: Any) -> None:
             by_z = backward(grad, direction, *kept, *ctx.structure)
         return by_grad, by_z, *[None] * (kept_count + len(ctx.structure))
 
-    torch.library.register_autograd(forward, gradient, setup_context=save)
-    torch.library.register_autograd(backward, second_gradient, setup_context=save_backward)
+    forward.differentiate(gradient, save)
+    backward.differentiate(second_gradient, save_backward)
 
 
 def allocate_gradient(grad: Tensor, z: Tensor, *_: Any) -> Tensor:

@@ -123,8 +123,8 @@ def _second_gradient(ctx: Any, *directions: Tensor) -> tuple[Tensor | None, ...]
     return *torch.func.vjp(first_gradient, *ctx.saved_tensors)[1](directions), *[None] * (3 + len(ctx.settings))
 
 
-torch.library.register_autograd(_forward, _gradient, setup_context=_save)
-torch.library.register_autograd(_backward, _second_gradient, setup_context=_save_backward)
+_forward.differentiate(_gradient, _save)
+_backward.differentiate(_second_gradient, _save_backward)
 
 
 class _Sharded(torch.autograd.Function):

@@ -48,11 +48,11 @@ def adjacency(edge_index: Any, num_nodes: int, edge_weight: Any = None) -> Csr:
         edge_weight = check_weight("edge_weight", edge_weight, edge_index.shape[1]).double()
         # Cosines square the weights.
         _checks.require("edge_weight", edge_weight, edge_weight < 1e100, "a weight must be below 1e100")
-        weights = _native.large_empty(2 * room, torch.float64)
-    counters, columns = torch.zeros(3, num_nodes + 1, dtype=torch.long), _native.large_empty(2 * room, torch.int32)
+        weights = torch.empty(2 * room, dtype=torch.float64)
+    counters, columns = torch.zeros(3, num_nodes + 1, dtype=torch.long), torch.empty(2 * room, dtype=torch.int32)
     _native.launch("symmetrize", edge_index, edge_weight, counters, columns, weights)
     entries = int(counters[0, -1])
-    weights = _native.large_empty(entries, torch.float64).fill_(1) if weights is None else weights[:entries].clone()
+    weights = torch.ones(entries, dtype=torch.float64) if weights is None else weights[:entries].clone()
     return Csr.from_lengths(counters[0].diff(), columns[:entries].clone(), weights)
 
 

@@ -49,7 +49,7 @@ def form_rows(factor: Sparse, rows: Tensor, lengths: Tensor, dtype: torch.dtype,
     """These rows of S. A row given less than its full length keeps its diagonal and its largest entries."""
     entries, num_nodes, workers = int(lengths.sum()), factor.matrix.num_rows(), torch.get_num_threads()
     _refuse_if_too_large(entries, dtype)
-    formed = Csr.from_lengths(lengths, *(_native.large_empty(entries, kind) for kind in (torch.int32, dtype)))
+    formed = Csr.from_lengths(lengths, *(torch.empty(entries, dtype=kind) for kind in (torch.int32, dtype)))
     row_sums = factor.matrix.row_sums(factor.matrix.weights) if jaccard else None
     sums = torch.zeros(workers, num_nodes, dtype=torch.float64)
     bits = torch.zeros(workers, _native.module.overlap_words(num_nodes), dtype=torch.int64)

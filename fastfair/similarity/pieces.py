@@ -33,3 +33,28 @@ class Pieces(NamedTuple):
         slots = used.nonzero()[:, 1].contiguous()
         split = matrix._replace(columns=(used.view(-1).cumsum(0) - 1)[keys].int())
         return Pieces(Csr.offsets_for(used.sum(1)), slots, Sparse(split, split.transposed(len(slots))))
+
+
+class Minority(NamedTuple):
+    """A symmetric S, and beside it only its columns outside the group that holds the most entries."""
+
+    #: 1 + that group.
+    majority: int
+    both: Sparse
+
+    @staticmethod
+    def none(matrix: Csr) -> Minority:
+        empty = Csr(torch.zeros_like(matrix.offsets), matrix.columns[:0], matrix.weights[:0], matrix.schedule)
+        return Minority(0, Sparse(matrix, empty))
+
+    @staticmethod
+    def split(matrix: Csr, group: Tensor) -> Minority | None:
+        """None if it would hold over half of S."""
+        entries = (group + 1).bincount(matrix.lengths().double())
+        if 2 * entries.max() < entries.sum():
+            return None
+        # By symmetry, those columns are the transpose of those rows.
+        outside = group + 1 != entries.argmax()
+        kept = matrix.entries_of(outside.nonzero()[:, 0])[1]
+        rows = Csr.from_lengths(matrix.lengths() * outside, matrix.columns[kept], matrix.weights[kept])
+        return Minority(int(entries.argmax()), Sparse(matrix, rows.transposed(matrix.num_rows())))

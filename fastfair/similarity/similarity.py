@@ -46,6 +46,8 @@ class Similarity:
         # S or B at full precision on the CPU, from which each dtype and device is served.
         self._held = held
         self._origin: tuple[Recipe, tuple[Tensor, ...]] | None = None
+        #: The groups that `group_unfairness` was last given, as it prepared them.
+        self.recent_groupings: list[Any] = []
         self._factors: dict[torch.dtype, Sparse] = {}
         self._matrices: dict[torch.dtype, Sparse] = {}
         self._row_lengths: Tensor | None = None

@@ -64,7 +64,7 @@ class Csr(NamedTuple):
         source = self.to(torch.device("cpu"), torch.promote_types(self.weights.dtype, torch.float32))
         entries = len(self.columns)
         lengths = torch.bincount(source.columns, minlength=num_columns)
-        out = Csr.from_lengths(lengths, *(_native.large_empty(entries, x.dtype) for x in source[1:3]))
+        out = Csr.from_lengths(lengths, *(torch.empty(entries, dtype=x.dtype) for x in source[1:3]))
         _native.launch("transpose", out.weights, source, out.offsets.clone(), out.columns)
         return out
 
@@ -90,9 +90,12 @@ class Sparse(NamedTuple):
         transpose = matrix.transposed(matrix.num_rows())
         return Sparse(matrix, matrix if transpose.equals(matrix) else transpose)
 
+    def is_symmetric(self) -> bool:
+        return self.transpose.weights is self.matrix.weights
+
     def map(self, change: Callable[[Csr], Csr]) -> Sparse:
         matrix = change(self.matrix)
-        return Sparse(matrix, matrix if self.transpose.weights is self.matrix.weights else change(self.transpose))
+        return Sparse(matrix, matrix if self.is_symmetric() else change(self.transpose))
 
     def to(self, device: torch.device, dtype: torch.dtype) -> Sparse:
         return self.map(lambda matrix: matrix.to(device, dtype))
@@ -108,4 +111,4 @@ CSR_TENSORS = len(Csr._fields)
 
 
 def split_sparse(tensors: tuple[Tensor, ...]) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
-    return tensors[:CSR_TENSORS], tensors[CSR_TENSORS:]
+    return _native.Ready(tensors[:CSR_TENSORS]), _native.Ready(tensors[CSR_TENSORS:])

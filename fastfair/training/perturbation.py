@@ -27,15 +27,19 @@ class Perturbation:
     def view(self, flipped: bool) -> Graph:
         x = self.graph.x
         noisy = torch.rand_like(self._spread).topk(max(1, round(NOISY_COLUMNS * x.shape[1]))).indices
-        x = x.index_add(1, noisy, torch.randn(len(x), len(noisy), dtype=x.dtype, device=x.device) * self._spread[noisy])
+        x = x.index_add(
+            1,
+            noisy,
+            torch.randn(len(x), len(noisy), dtype=x.dtype, device=x.device) * self._spread.index_select(0, noisy),
+        )
         if flipped and len(self._telling):
-            other = self._typical[self._shifted(len(self._typical))].index_select(0, self._place)
+            other = self._typical.index_select(0, self._shifted(len(self._typical))).index_select(0, self._place)
             x.index_copy_(1, self._telling, other.where(self._known, x.index_select(1, self._telling)))
         # One edge from each of equal runs, so that none is dropped twice.
         count = round(DROPPED_EDGES * len(self._links))
         run = len(self._links) // max(count, 1)
         chosen = torch.arange(count, device=x.device) * run + torch.randint(max(run, 1), (count,), device=x.device)
-        return _Thinned(x, self, self._links[chosen])
+        return _Thinned(x, self, self._links.index_select(0, chosen))
 
     def _shifted(self, groups: int) -> Tensor:
         device = self.rows.device
@@ -55,9 +59,9 @@ class _Thinned(Graph):
     def __init__(self, x: Tensor, source: Perturbation, dropped: Tensor) -> None:
         super().__init__(x, *source.graph.edges())
         self._source, self._rows = source, source.rows
-        pairs = source.pairs[:, dropped]
+        pairs = source.pairs.index_select(1, dropped)
         self._to, self._from = pairs.flatten(), pairs.flip(0).flatten()
-        self._lost = -source.adjacency.weights[dropped].repeat(2)
+        self._lost = -source.adjacency.weights.index_select(0, dropped).repeat(2)
 
     def sum(self, h: Tensor) -> Tensor:
         lost = (self._lost[:, None] * h.index_select(0, self._from)).to(h.dtype)

@@ -48,6 +48,7 @@ class Enforcer(torch.nn.Module):
         self._stiffness = start.new_tensor([_C_STIFFNESS] * 2 + [_GROUP_STIFFNESS] * groups)
         self._upper = start.new_tensor([-0.01] * 2 + [self._widest / 5] * groups)
         self._lower = start.new_tensor([-math.inf] * 2 + [-self._widest / 5] * groups)
+        self._is_ceiling = start.new_tensor([1] * 2 + [0] * groups)
         self._range = math.log(wishes.geary_c), math.log(max(wishes.loosest_c, wishes.geary_c))
         self.register_buffer("weights", torch.zeros_like(self._upper))
         self.register_buffer("ceiling", self._log_c(individual, start).clamp(*self._range))
@@ -57,8 +58,8 @@ class Enforcer(torch.nn.Module):
         individual, by_group = self._terms(z)
         of_ranks = self._log_c(ops.individual_unfairness(ranks, self._sim), ranks) - math.log(RANK_ALLOWANCE)
         log_c, log_u = torch.stack([self._log_c(individual, z), of_ranks]), (by_group + _TINY).log()
-        # A constraint that has needed a large weight gets stiffer, so that it adapts at any scale.
-        stiffness = self._stiffness + _STIFFENING * self.weights.abs()
+        # A ceiling that has needed a large weight gets stiffer, so that it adapts at any scale. Groups would swing.
+        stiffness = self._stiffness + _STIFFENING * self.weights * self._is_ceiling
         shifted = torch.cat([log_c - self.ceiling, log_u - log_u.mean()]) + self.weights / stiffness
         excess = shifted - shifted.detach().clamp(self._lower, self._upper)
         with torch.no_grad():
@@ -101,7 +102,7 @@ class AucFloor:
 def soft_ranks(z: Tensor) -> Tensor:
     """Each value's rank in its row, from 0 to 1, by a differentiable broken line through the quantiles."""
     sample = z[:, :: max(1, z.shape[1] // _SAMPLED_NODES)].sort().values
-    knots = sample[:, torch.linspace(0, sample.shape[1] - 1, _KNOTS + 1, device=z.device).long()]
+    knots = sample.index_select(1, torch.linspace(0, sample.shape[1] - 1, _KNOTS + 1, device=z.device).long())
     piece = torch.searchsorted(knots.detach()[:, 1:-1].contiguous(), z.detach().contiguous())
     # Tied scores would give a piece no width.
     widths = knots.diff() + 1e-4 * (knots[:, -1:] - knots[:, :1]) + _TINY

@@ -184,3 +184,23 @@ def test_a_device_with_no_kernels_runs_the_reference_after_one_warning(monkeypat
         for op in OPS:
             assert_matches_reference(op, z, sim)
     assert len(warned) == 1
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("majority", [-1, 0, 2])
+def test_groups_of_very_unequal_size(kind, majority):
+    sim, z = similarity(kind), torch.randn(40, 5, dtype=torch.float64)
+    group = groups(sim).where(torch.arange(40) < 12, majority)
+    ours, plain = (lambda z, module=module: module.group_unfairness(z, sim, group) for module in (ff.ops, ff.reference))
+    torch.testing.assert_close(evaluate(ours, z), evaluate(plain, z))
+    assert torch.autograd.gradgradcheck(ff.nn.FairnessLoss(sim, group), z.requires_grad_(), fast_mode=True)
+
+
+def test_groups_that_change_in_place_are_seen():
+    sim, z = similarity("factored"), torch.randn(40)
+    group = groups(sim)
+    with torch.inference_mode():
+        ff.ops.group_unfairness(z, sim, group)
+    ff.ops.group_unfairness(z.requires_grad_(), sim, group).sum().backward()
+    group.numpy()[:20] = 1
+    torch.testing.assert_close(ff.ops.group_unfairness(z, sim, group), ff.reference.group_unfairness(z, sim, group))
