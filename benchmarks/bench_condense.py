@@ -1,6 +1,7 @@
 """An epoch of condensation, against the same method in plain PyTorch as its authors organise it."""
 
 import os
+from functools import partial
 from itertools import count
 
 import pytest
@@ -13,6 +14,7 @@ from benchmarks.bench_gradient_distance import distance
 from fastfair.condensation.matching import Matcher
 from fastfair.condensation.structure import normalized
 from fastfair.condensation.views import propagated_twice
+from fastfair.experiments.presets import usual_budget
 from fastfair.nn.graph import Graph
 
 # The data set, its nodes, features and classes, and the budget.
@@ -117,3 +119,16 @@ def test_condense(measure, pytestconfig, monkeypatch, method, real, way):
     # As in a real run, one epoch in five trains the adjacency.
     epochs = count(0, 10)
     measure(job, way, lambda: [matchers[0].run_epoch(next(epochs)) for _ in range(5)], scale=1 / 5)
+
+
+@pytest.mark.parametrize("way", ["fastfair", "our GCond"])
+@pytest.mark.parametrize("name", ["cora", "credit-dense", "recidivism"])
+def test_direct(measure, pytestconfig, name, way):
+    if not os.environ.get("FASTFAIR_DATA"):
+        pytest.skip("needs FASTFAIR_DATA")
+    data, method = ff.datasets.load(name), "direct" if way == "fastfair" else "gcond"
+    settings = ff.experiments.preset(method, name) | {"device": pytestconfig.option.device}
+    call = partial(
+        ff.condense, data, usual_budget(name, data), method, "auto" if way == "fastfair" else None, **settings
+    )
+    measure(f"direct, a whole run, {name}", way, call, once=way != "fastfair")

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import scipy.sparse
+import torch
 
 import fastfair as ff
 
@@ -21,3 +22,10 @@ def test_building_s(measure, graph, way):
     arguments = graph.data.edge_index, graph.num_nodes
     build = scipy_cosine if way == "SciPy" else lambda *arguments: ff.Similarity.from_graph(*arguments).materialize()
     measure(f"building S from the edges, {graph.name}", way, lambda: build(*arguments))
+
+
+def test_reading_s(measure, graph):
+    """The floor that memory bandwidth sets for each pass over the stored S."""
+    matrix = graph.sim.matrix(graph.weight_dtype).matrix
+    arrays = matrix.weights, matrix.columns.view(torch.float32)
+    measure(f"Reading S once, {graph.name}", "torch.max", lambda: [x.max() for x in arrays], streamed=graph.bytes_of_s)

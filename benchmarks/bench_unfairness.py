@@ -42,7 +42,7 @@ def test_fairness_loss_from_the_graph(measure, graph, width, way):
 def test_fairness_loss_explicit(measure, graph, width, way):
     skip_if_unfit(way, graph, width)
     call = with_gradient(fairness_loss(way, graph, graph.explicit), graph.random(width))
-    streamed = 2 * graph.bytes_of_s if way == "fastfair" else None
+    streamed = graph.bytes_of_s if way == "fastfair" else None
     measure(f"FairnessLoss, S explicit, {graph.name}, width {width}", way, call, streamed=streamed)
 
 

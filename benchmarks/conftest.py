@@ -89,7 +89,7 @@ def measure(benchmark, request):
             benchmark.pedantic(run, rounds=min(max(rounds, 3), 500))
         if benchmark.stats:
             result = {"seconds": benchmark.stats.stats.median * scale, "memory": memory, "streamed": streamed}
-            benchmark.extra_info.update(result)
+            benchmark.extra_info.update(result, way=way)
             RESULTS[job][way] = result
 
     return measure
