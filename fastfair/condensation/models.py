@@ -28,7 +28,7 @@ def page_rank(normalized: Matrix, start: Tensor) -> Tensor:
     """Ten steps of personalised PageRank that teleport with probability 0.1."""
     spread = start
     for _ in range(10):
-        spread = times(normalized, spread).lerp(start, 0.1)
+        spread = times(normalized, spread).lerp_(start, 0.1)
     return spread
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from fastfair import _checks, ops
 from fastfair.similarity import Similarity
@@ -81,7 +82,8 @@ def geary_c(z: Tensor, sim: Similarity) -> float:
 
 def ranks(z: Tensor) -> Tensor:
     """The rank of each value in its column, with ties sharing their mean."""
-    columns = z.reshape(len(z), -1).T.contiguous()
-    ordered = columns.sort().values
-    twice = torch.searchsorted(ordered, columns) + torch.searchsorted(ordered, columns, right=True)
-    return twice.T.to(z.dtype) / 2
+    ordered, order = z.reshape(len(z), -1).T.contiguous().sort()
+    places, tied = torch.arange(len(z), device=z.device), ordered[:, 1:] == ordered[:, :-1]
+    first = places.masked_fill(pad(tied, (1, 0)), 0).cummax(1).values
+    last = places.masked_fill(pad(tied, (0, 1)), len(z)).flip(1).cummin(1).values.flip(1)
+    return torch.empty_like(ordered).scatter_(1, order, (first + last + 1).to(z.dtype) / 2).T

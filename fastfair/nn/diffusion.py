@@ -31,7 +31,7 @@ class Diffusion:
         self.degree = degree + self._alone
 
     def step(self, z: Tensor) -> Tensor:
-        moved = self._times_s(z) / self.degree
+        moved = self._times_s(z).div_(self.degree)
         # S = BBᵀ gives P no negative eigenvalue. Any other S may, unless the walk rests half the time.
         return moved if self._factored else (z + moved.where(~self._alone, z)) / 2
 
@@ -45,7 +45,7 @@ class Diffusion:
             c = 2 * n + a
             forward = (c - 1) * c / (n + a) ** 2
             back = (n - 1) ** 2 * c / ((n + a) ** 2 * (c - 2))
-            z, previous = z + forward * (self.step(z) - z) + back * (z - previous), z
+            z, previous = self.step(z).mul_(forward).add_(z, alpha=1 - forward + back).sub_(previous, alpha=back), z
             if n in DEGREES:
                 kept.append(z.T)
         return torch.stack(kept)

@@ -18,7 +18,7 @@ _KNOTS, _SAMPLED_NODES = 24, 2000
 _C_STIFFNESS, _GROUP_STIFFNESS, _STIFFENING, _ADAPTATION = 0.1, 1.2, 3, 0.05
 # The working ceiling can fall by a factor of e⁶ in the first half of the epochs.
 _DESCENT = 12
-_TRAINING_SLACK = 0.01
+_TRAINING_SLACK, _MOST_TRAINING_NODES = 0.01, 8000
 _TINY = 1e-12
 
 
@@ -83,9 +83,11 @@ class AucFloor:
     """How far the AUC may fall: by `drop` below the plain backbone's on the validation nodes."""
 
     def __init__(self, task: Task, plain: Tensor, drop: float) -> None:
-        self._nodes = task.labelled.split(task.sizes)
+        stride = 1 + task.sizes[0] // _MOST_TRAINING_NODES
+        parts = slice(0, task.sizes[0], stride), slice(task.sizes[0], None)
         member = torch.nn.functional.one_hot(task.labels, task.num_classes).to(plain.dtype)
-        self._weights = [rank_weights(part) for part in member.split(task.sizes)]
+        self._nodes = [task.labelled[part].contiguous() for part in parts]
+        self._weights = [rank_weights(member[part]) for part in parts]
         train, validation = self.measure(plain)
         # A few validation nodes can flatter smooth scores by luck, so the training nodes get a looser floor too.
         self.floors = torch.stack([train.minimum(validation) - _TRAINING_SLACK, validation]) - drop
