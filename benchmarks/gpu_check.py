@@ -35,7 +35,12 @@ def steps(on_gpu):
     yield "tests", [*PYTEST, *TESTS, "-m", "not slow and not packaging", "-k", backend], 150
     yield (
         "timings",
-        [*bench, "benchmarks", "-k", "(unfairness or similarity or gradient_distance) and not bench_scaling and not reference"],
+        [
+            *bench,
+            "benchmarks",
+            "-k",
+            "(unfairness or similarity or gradient_distance) and not bench_scaling and not reference",
+        ],
         150,
     )
     yield "launch variants", [*bench, "benchmarks/launch_variants.py"], 90

@@ -42,7 +42,7 @@ def test_giving_up_more_auc_buys_more_fairness(data):
 
 def test_a_wish_that_is_not_met_is_reported_and_saved(data, tmp_path):
     with pytest.warns(UserWarning, match=r"Geary's C is .*, above max_geary_c=1e-07"):
-        model = ff.FairClassifier(max_geary_c=1e-7, epochs=20).fit(data)
+        model = ff.FairClassifier(max_geary_c=1e-7, epochs=600).fit(data)
     ff.save(model, tmp_path / "model")
     assert ff.load(tmp_path / "model").unmet == model.unmet != []
 

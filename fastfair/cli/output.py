@@ -56,11 +56,11 @@ def print_reports(title: str, reports: dict[str, Report]) -> None:
     ]
     print_table(f"{name}, by group", ["", "Tested", *(GROUP_METRICS[key][0] for key in columns)], rows)
     if subject.trade_off is not None:
-        keys = [key for key in METRICS if key in subject.trade_off]
-        rows = [
-            [row.method, *(format_metric(key, row[key]) for key in keys)] for _, row in subject.trade_off.iterrows()
-        ]
-        print_table("The trade-off", ["", *(METRICS[key][0] for key in keys)], rows)
+        keys, rows = [key for key in METRICS if key in subject.trade_off], []
+        for _, row in subject.trade_off.iterrows():
+            wish = f"C ≤ {row.max_geary_c:.3g}{'' if row.met else ', not met'}" if row.max_geary_c > 0 else ""
+            rows.append([row.method, wish, *(format_metric(key, row[key]) for key in keys)])
+        print_table("The trade-off", ["", "Wish", *(METRICS[key][0] for key in keys)], rows)
     lines = merged_notes(reports)
     if subject.timing:
         seconds = "Training takes {training:.2f} s, against about {training_on_whole:.1f} s on the whole graph."

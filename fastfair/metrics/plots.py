@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from torch import Tensor
 
 COLOURS = ["#8a94a3", "#1f6fb5", "#d97a1e", "#3b9463"]
@@ -75,6 +76,7 @@ def trade_off(figure: Figure, points: Any) -> None:
         marker, colour = ("o-", COLOURS[1]) if method == "FairClassifier" else next(markers)
         axes.plot(own["geary_c"], own["auc"], marker, color=colour, label=method)
     axes.set(xlabel="Geary's C", ylabel="AUC on the test nodes", xscale="log")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter("")
     axes.legend()

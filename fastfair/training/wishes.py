@@ -19,6 +19,8 @@ _C_STIFFNESS, _GROUP_STIFFNESS, _STIFFENING, _ADAPTATION = 0.1, 1.2, 3, 0.05
 # The working ceiling can fall by a factor of e⁶ in the first half of the epochs.
 _DESCENT = 12
 _TRAINING_SLACK, _MOST_TRAINING_NODES = 0.01, 8000
+# Under a wish that cannot be met, a weight would grow without end.
+_LARGEST_WEIGHT = 2
 _TINY = 1e-12
 
 
@@ -63,7 +65,7 @@ class Enforcer(torch.nn.Module):
         shifted = torch.cat([log_c - self.ceiling, log_u - log_u.mean()]) + self.weights / stiffness
         excess = shifted - shifted.detach().clamp(self._lower, self._upper)
         with torch.no_grad():
-            self.weights.lerp_(stiffness * excess, _ADAPTATION)
+            self.weights.lerp_(stiffness * excess, _ADAPTATION).clamp_(-_LARGEST_WEIGHT, _LARGEST_WEIGHT)
             # AUC and GDIF come before C, and a hair's margin covers rounding.
             missed = (log_c - self._range[0] + 1e-4).clamp_min(0).sum()
             if len(log_u):

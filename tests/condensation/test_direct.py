@@ -105,3 +105,10 @@ def test_every_node_is_placed_at_the_same_margin(classes):
     margins = logits[:, 0] * (2 * y - 1) if classes == 2 else logits.gather(1, y[:, None])[:, 0]
     assert margins[0] > 0
     torch.testing.assert_close(margins, margins[0].expand(len(y)), atol=1e-4, rtol=1e-4)
+
+
+def test_a_rare_class_is_not_swamped(data):
+    data.train_mask &= (data.y == 0) | (torch.arange(600) % 5 == 0)
+    small = ff.condense(data, 20, "direct")
+    assert small.y.bincount().tolist() == [10, 10]
+    assert scored(small, data)["balanced_accuracy"] > 0.78

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 from torch_geometric.data import Data
 
-from fastfair.condensation.budget import draw_by_class
+from fastfair.condensation.budget import apportion, draw_by_class
 from fastfair.condensation.direct import placement, teacher
 from fastfair.condensation.direct.target import ALL_VIEWS, GAPS, OWN_VIEW, PROPAGATED_VIEWS, Linear, Population
 from fastfair.training.loop import Progress
@@ -26,7 +26,7 @@ _STRETCH, _SPLIT = 3, 5
 @dataclass
 class Direct:
     task: Task
-    #: The number of nodes of each class.
+    #: The number of nodes of each class in a random subset of the same size.
     counts: Tensor
     fairness: str | None
     fairness_weight: float
@@ -42,7 +42,9 @@ class Direct:
         population = Population(graph, propagated, nodes, member, group)
         parameters, record = self._fair_target(population, propagated, progress)
 
-        layout, real = placement.Layout(self.counts, self.structure), real - population.centre
+        # With unequal classes, a model would bend the boundary around the smaller.
+        equal = apportion((self.counts > 0).long(), int(self.counts.sum()))
+        layout, real = placement.Layout(equal, self.structure), real - population.centre
         y, chosen = layout.y.to(real.device), layout.side.to(real.device) % len(nodes)
         # Any error along the direction between the groups is a gap, so that direction is pinned hardest.
         anchors = real[chosen] + _STRETCH * _group_offsets(real, group)[chosen]
