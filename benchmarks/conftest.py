@@ -86,7 +86,7 @@ def measure(benchmark, request):
             run()
             rounds = int(request.config.option.seconds / (time.perf_counter() - start))
             memory = peak_memory(run, on_gpu)
-            benchmark.pedantic(run, rounds=min(max(rounds, 3), 500))
+            benchmark.pedantic(run, rounds=min(max(rounds, 3), 500) if rounds else 2)
         if benchmark.stats:
             result = {"seconds": benchmark.stats.stats.median * scale, "memory": memory, "streamed": streamed}
             benchmark.extra_info.update(result, way=way)

@@ -117,13 +117,14 @@ def jobs(graph, case, with_compile):
 
 
 def seconds(calls, budget):
-    """The median time of each call. They take turns, so that noise falls on all alike."""
+    """The median time of each call. They take turns in bursts, as each pays for the memory that the last one freed."""
     times, start = [[] for _ in calls], time.perf_counter()
     while time.perf_counter() < start + budget:
         for call, own in zip(calls, times, strict=True):
-            began = time.perf_counter()
-            call()
-            own.append(time.perf_counter() - began)
+            burst = time.perf_counter()
+            while (began := time.perf_counter()) < burst + budget / 10:
+                call()
+                own.append(time.perf_counter() - began)
     return list(map(median, times))
 
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import threading
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
@@ -50,6 +51,20 @@ def launch(kernel: str, *arguments: Any) -> None:
     lead = arguments[0][0] if isinstance(arguments[0], tuple) else arguments[0]
     stream = torch.cuda.current_stream(lead.device).cuda_stream if lead.is_cuda else 0
     getattr(module, kernel)(stream, *map(_export, arguments))
+
+
+_kept = threading.local()
+_MOST_KEPT_BYTES = 2**25
+
+
+def scratch_like(tensor: Tensor) -> Tensor:
+    """Memory for the length of one kernel. Freeing it each time makes glibc unmap it, and faulting it back is slow."""
+    if not tensor.is_cpu or tensor.nbytes > _MOST_KEPT_BYTES:
+        return torch.empty_like(tensor)
+    last = getattr(_kept, "scratch", None)
+    if last is None or last.shape != tensor.shape or last.dtype != tensor.dtype:
+        last = _kept.scratch = torch.empty_like(tensor)
+    return last
 
 
 class Ready(tuple[Tensor, ...]):

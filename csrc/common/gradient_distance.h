@@ -41,10 +41,12 @@ struct GradientDistance {
     return layer;
   }
 
+  FF_INLINE T weight_of(const GradientLayer<T>& layer, int64_t row) const {
+    return class_weight ? class_weight[(row - layer.first_row) / layer.rows_per_class] : 1;
+  }
+
   // `dot` is own . other, or for squared error |own - other|^2.
-  FF_INLINE void store_terms(const GradientLayer<T>& layer, int64_t row, T dot, T own_norm,
-                             T other_norm) const {
-    const T weight = class_weight ? class_weight[(row - layer.first_row) / layer.rows_per_class] : 1;
+  FF_INLINE void store_terms(int64_t row, T weight, T dot, T own_norm, T other_norm) const {
     T* to = terms + 4 * row;
     if (!cosine) {
       to[0] = weight * dot, to[1] = to[2] = 0, to[3] = -2 * weight;

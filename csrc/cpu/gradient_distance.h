@@ -5,21 +5,24 @@
 
 namespace fastfair::FF_ISA {
 
+constexpr int64_t kMostRun = 128;
+
 // Calls body(layer, begin, end) for runs of rows that fit in the first-level cache.
 template <class T, class Body>
 void for_each_gradient_rows(const GradientDistance<T>& p, const Body& body) {
-  parallel_range(p.rows, p.rows ? p.elements / p.rows : 0, [&](int64_t row, int64_t end) {
+  parallel_range(p.rows, 32 + (p.rows ? p.elements / p.rows : 0), [&](int64_t row, int64_t end) {
     for (int64_t index = p.layer_of(row); row < end; ++index) {
       const GradientLayer<T> layer = p.layers[index];
       const int64_t stop = index + 1 < p.layer_count ? lesser(end, p.layers[index + 1].first_row) : end;
-      const int64_t run = 1 + 1024 / (layer.width + 1);
+      const int64_t run = lesser(1 + 1024 / (layer.width + 1), kMostRun);
       for (; row < stop; row = lesser(row + run, stop)) body(layer, row, lesser(row + run, stop));
     }
   });
 }
 
 template <class T>
-FF_INLINE void store_row_terms(const GradientDistance<T>& p, const GradientLayer<T>& layer, int64_t row) {
+FF_INLINE void store_row_sums(const GradientDistance<T>& p, const GradientLayer<T>& layer, int64_t row,
+                              T (*sums_of_run)[kMostRun], int64_t place) {
   const int64_t start = (row - layer.first_row) * layer.width;
   const T *own = layer.own + start, *other = layer.other + start;
   const auto add = [cosine = p.cosine](auto* sums, auto u, auto v) FF_LAMBDA {
@@ -42,7 +45,7 @@ FF_INLINE void store_row_terms(const GradientDistance<T>& p, const GradientLayer
   add_vectors(Pack<T, 2 * kRegisterLanes<T>>{});
   add_vectors(Pack<T, kBatch<T>>{});
   for (; at < layer.width; ++at) add(totals, own[at], other[at]);
-  p.store_terms(layer, row, totals[0], square_root(totals[1]), square_root(totals[2]));
+  FF_UNROLL for (int n = 0; n < 3; ++n) sums_of_run[n][place] = totals[n];
 }
 
 template <class T>
@@ -64,7 +67,18 @@ FF_INLINE void store_row_gradients(const GradientDistance<T>& p, const GradientL
 template <class T>
 void gradient_distance(const GradientDistance<T>& p, Queue) {
   for_each_gradient_rows(p, [&](const GradientLayer<T>& layer, int64_t begin, int64_t end) FF_LAMBDA {
-    for (int64_t row = begin; row < end; ++row) store_row_terms(p, layer, row);
+    T sums[3][kMostRun];
+    for (int64_t row = begin; row < end; ++row) store_row_sums(p, layer, row, sums, row - begin);
+    // On narrow rows the roots and divisions are most of the work, so they get a loop that vectorises.
+    for (int64_t row = begin; row < end;) {
+      const int64_t stop =
+          lesser(end, row + layer.rows_per_class - (row - layer.first_row) % layer.rows_per_class);
+      const T weight = p.weight_of(layer, row);
+#pragma GCC ivdep
+      for (int64_t at = row - begin; at < stop - begin; ++at)
+        p.store_terms(begin + at, weight, sums[0][at], square_root(sums[1][at]), square_root(sums[2][at]));
+      row = stop;
+    }
     if (layer.grad_own) store_row_gradients(p, layer, begin, end, T(1));
   });
   double totals[4] = {};

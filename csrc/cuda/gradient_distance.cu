@@ -27,7 +27,8 @@ __global__ __launch_bounds__(kBlock) void row_terms(const __grid_constant__ Grad
   if (!layer) return;
   sums = reduce_sum<1>(sums, kWarp);
   if (threadIdx.x % kWarp == 0)
-    p.store_terms(*layer, thread_number() / kWarp, sums.at[0], sqrt(sums.at[1]), sqrt(sums.at[2]));
+    p.store_terms(thread_number() / kWarp, p.weight_of(*layer, thread_number() / kWarp), sums.at[0],
+                  sqrt(sums.at[1]), sqrt(sums.at[2]));
 }
 
 template <class T>

@@ -33,7 +33,8 @@ def group_unfairness(z: Tensor, sim: Similarity, group: Tensor, num_groups: int 
     if (grouping := next(known, None)) is None:
         grouping = Grouping(sim, group, num_groups)
         sim.recent_groupings = [grouping, *sim.recent_groupings][:_REMEMBERED]
-    return grouping.totals(z, sim)[1:] / grouping.pairs
+    totals = grouping.totals(z, sim)
+    return totals[1:] / grouping.pairs.to(totals.dtype)
 
 
 class Grouping:

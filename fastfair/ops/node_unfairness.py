@@ -26,28 +26,31 @@ def allocate_summary(z: Tensor, columns: int) -> Tensor:
     return z.new_empty(columns, 2 * z.shape[1] + 2)
 
 
-def _allocate(z: Tensor, factored: bool, *sparse: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    columns = sparse[CSR_TENSORS].shape[0] - 1 if factored else 0
-    return z.new_empty(z.shape[0]), z.new_empty(z.shape), allocate_summary(z, columns)
+def allocate_kept(z: Tensor, factored: bool, sparse: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
+    """The pull and the summary, which the backward pass reads."""
+    return z.new_empty(z.shape), allocate_summary(z, sparse[CSR_TENSORS].shape[0] - 1 if factored else 0)
 
 
-@_native.define(f"node_unfairness(Tensor z, bool factored, {SPARSE_SCHEMA}) -> (Tensor, Tensor, Tensor)", _allocate)
-def _forward(outputs: tuple[Tensor, ...], z: Tensor, factored: bool, *sparse: Tensor) -> None:
+def fill(outputs: tuple[Tensor, ...], z: Tensor, factored: bool, *sparse: Tensor) -> None:
     _native.launch("node_unfairness", z, *split_sparse(sparse), factored, *outputs)
 
 
-@_native.define(
-    f"node_unfairness_backward(Tensor grad, Tensor z, Tensor pull, Tensor summary, bool factored, {SPARSE_SCHEMA})"
-    " -> Tensor",
-    allocate_gradient,
-)
-def _backward(
+def fill_gradient(
     grad_z: Tensor, grad: Tensor, z: Tensor, pull: Tensor, summary: Tensor, factored: bool, *sparse: Tensor
 ) -> None:
-    scratch = summary.new_empty(summary.shape), z.new_empty(z.shape[0], 2)
+    scratch = _native.scratch_like(summary), z.new_empty(z.shape[0], 2)
     _native.launch(
         "node_unfairness_backward", z, *split_sparse(sparse), factored, grad, pull, summary, *scratch, grad_z
     )
 
 
+_STRUCTURE = f"bool factored, {SPARSE_SCHEMA}"
+_forward = _native.define(
+    f"node_unfairness(Tensor z, {_STRUCTURE}) -> (Tensor, Tensor, Tensor)",
+    lambda z, factored, *sparse: (z.new_empty(z.shape[0]), *allocate_kept(z, factored, sparse)),
+)(fill)
+_backward = _native.define(
+    f"node_unfairness_backward(Tensor grad, Tensor z, Tensor pull, Tensor summary, {_STRUCTURE}) -> Tensor",
+    allocate_gradient,
+)(fill_gradient)
 register_quadratic(_forward, _backward)
