@@ -1,4 +1,4 @@
-"""Each job on a generated graph, and on one with ten times its nodes and entries."""
+"""Each job on a generated graph, and on two with ten times its entries: one denser, and one with more nodes."""
 
 import pytest
 import torch
@@ -8,7 +8,7 @@ from benchmarks import graphs
 from benchmarks.ways import with_gradient
 
 
-@pytest.fixture(scope="module", params=["generated-large", "generated-huge"])
+@pytest.fixture(scope="module", params=["generated-large", "generated-dense", "generated-huge"])
 def sized(request):
     return graphs.Workload(request.param, torch.device(request.config.option.device), torch.float32)
 
@@ -26,4 +26,4 @@ def test_scaling(measure, sized, job):
     else:
         inputs = sized.random(16), sized.random(), sized.random()
         call = with_gradient(lambda *x: ff.ops.similarity_attention(*x, sim), *inputs)
-    measure(f"Scaling of {job}", f"{sim.nnz:,} entries", call)
+    measure(f"Scaling of {job}", f"{sim.num_nodes:,} nodes, {sim.nnz / 1e6:,.0f}M entries", call)

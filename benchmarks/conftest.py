@@ -51,6 +51,7 @@ def _resident(field):
 
 def peak_memory(run, on_gpu):
     """The most that one call adds, in bytes."""
+    vars(_native._kept).clear()
     gc.collect()
     if on_gpu:
         torch.cuda.reset_peak_memory_stats()

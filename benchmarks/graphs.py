@@ -12,6 +12,7 @@ GENERATED = {
     "generated-small": (30_000, 10),
     "generated-large": (66_000, 16),
     "generated-tiny": (600, 6),
+    "generated-dense": (66_000, 56),
     "generated-huge": (660_000, 16),
 }
 

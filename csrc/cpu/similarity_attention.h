@@ -33,17 +33,20 @@ struct Shares {
 
   // Calls finish(walk, column, sum of share * row, sum of sloped * row) for each tile.
   template <class Finish>
-  FF_INLINE void mix(const Chunk<T>& chunk, const T* rows, int64_t stride, int64_t width,
+  FF_INLINE void mix(const Chunk<T>& chunk, const T* rows, int64_t stride, int64_t width, bool far,
                      const Finish& finish) const {
-    for_each_tile<T>(width, [&](auto walk, int64_t column) FF_LAMBDA {
-      using Walk = decltype(walk);
-      const auto totals = Walk::sum(chunk, [&](auto& sums, const auto& step) FF_LAMBDA {
-        const auto row = step.row(rows + column, stride);
-        sums.first += step.entry(share) * row;
-        sums.second += step.entry(sloped) * row;
-      });
-      finish(walk, column, Walk::finish(totals.first), Walk::finish(totals.second));
-    });
+    for_each_tile<T>(
+        width,
+        [&](auto walk, int64_t column) FF_LAMBDA {
+          using Walk = decltype(walk);
+          const auto totals = Walk::sum(chunk, [&](auto& sums, const auto& step) FF_LAMBDA {
+            const auto row = step.row(rows + column, stride);
+            sums.first += step.entry(share) * row;
+            sums.second += step.entry(sloped) * row;
+          });
+          finish(walk, column, Walk::finish(totals.first), Walk::finish(totals.second));
+        },
+        far);
   }
 };
 
@@ -89,6 +92,7 @@ FF_INLINE void attend_row(const Attention<T>& p, int64_t i, int64_t head) {
     total_sloped = total_sloped * carry + sum_lanes<T>(sum_sloped);
     inverse = start == end ? 0 : 1 / total;
     shares.mix(chunk, p.value + head * p.width, p.heads * p.width, p.width,
+               is_far<T>(p.matrix.rows, p.heads * p.width),
                [&](auto walk, int64_t column, auto mixed, auto tilted) FF_LAMBDA {
                  if (!first) {
                    mixed += carry * walk.own(out + column);
@@ -174,6 +178,7 @@ FF_INLINE void attend_column(const Attention<T>& p, const AttentionBackward<T>& 
 
     grad_src -= sum_lanes<T>(offset);
     shares.mix(chunk, b.grad + head * p.width, p.heads * p.width, p.width,
+               is_far<T>(p.matrix.rows, p.heads * p.width),
                [&](auto walk, int64_t column, auto mixed, auto tilted) FF_LAMBDA {
                  if (begin != start) mixed += walk.own(grad_value + column);
                  walk.store(grad_value + column, mixed);

@@ -16,7 +16,7 @@ namespace fastfair::FF_ISA {
 // Long rows are summed in chunks, which bounds both the rounding error and the buffers.
 constexpr int kChunk = 256;
 // How far past a chunk a walk may read: to fill its last batch, and to prefetch.
-constexpr int kAhead = 16;
+constexpr int kAhead = 48;
 
 template <class T>
 struct Chunk {
@@ -133,7 +133,7 @@ struct Across {
   }
 };
 
-// A `Whole` tile is the full width, so the compiler knows the stride.
+// A `Whole` tile is the full width, so the compiler knows the stride. It leaves prefetching to the processor.
 template <class T, int Width, bool Whole = false>
 struct Tile {
   using Value = Pack<T, Width>;
@@ -148,10 +148,9 @@ struct Tile {
     FF_INLINE T entry(const T* array) const { return array[position]; }
     FF_INLINE T node(const T* array) const { return array[column()]; }
     FF_INLINE Value row(const T* array, int64_t stride) const {
-      const T* ahead = array + columns[position + kAhead] * stride;
-      // Narrow rows take so few instructions that the processor runs far enough ahead by itself.
-      FF_UNROLL for (int line = 0; line < Width * (Width > 16); line += 64 / sizeof(T)) {
-        __builtin_prefetch(ahead + line);
+      const T* ahead = array + columns[position + (Width > 16 ? 16 : kAhead)] * stride;
+      FF_UNROLL for (int line = 0; line < Width * !Whole; line += 64 / sizeof(T)) {
+        __builtin_prefetch(ahead + line, 0, Width > 16 ? 3 : 2);
       }
       return Value::load(array + column() * stride);
     }
@@ -231,14 +230,20 @@ FF_INLINE void tiles_from(int64_t column, int64_t width, const Body& body) {
   if constexpr (Width > 8) tiles_from<T, Width / 2>(column, width, body);
 }
 
+// Whether the rows that a walk gathers would not stay in the cache.
+template <class T>
+FF_INLINE bool is_far(int64_t rows, int64_t width) {
+  return rows * width * sizeof(T) > (8 << 20);
+}
+
 // Covers the width with calls of body(walk, first column).
 template <class T, class Body>
-FF_INLINE void for_each_tile(int64_t width, const Body& body) {
+FF_INLINE void for_each_tile(int64_t width, const Body& body, bool far = false) {
   if (width == 1) return body(Across<T>{}, 0);
   if (width == 4) return body(Tile<T, 4, true>{}, 0);
-  if (width == 8) return body(Tile<T, 8, true>{}, 0);
+  if (width == 8 && !far) return body(Tile<T, 8, true>{}, 0);
   if constexpr (4 * kRegisterLanes<T> >= 16) {
-    if (width == 16) return body(Tile<T, 16, true>{}, 0);
+    if (width == 16 && !far) return body(Tile<T, 16, true>{}, 0);
   }
   tiles_from<T, 4 * kRegisterLanes<T>>(0, width, body);
 }
@@ -247,12 +252,15 @@ FF_INLINE void for_each_tile(int64_t width, const Body& body) {
 template <class T, class Body>
 void for_each_row_tile(const Csr<T>& matrix, int64_t width, const Body& body) {
   parallel_rows(matrix, width, [&](int64_t begin, int64_t end) {
-    for_each_tile<T>(width, [&](auto walk, int64_t column) {
-      for (int64_t row = begin; row < end;) {
-        row = run_of_rows<decltype(walk), true>(matrix, row, end, column, body);
-        row = run_of_rows<decltype(walk), false>(matrix, row, end, column, body);
-      }
-    });
+    for_each_tile<T>(
+        width,
+        [&](auto walk, int64_t column) {
+          for (int64_t row = begin; row < end;) {
+            row = run_of_rows<decltype(walk), true>(matrix, row, end, column, body);
+            row = run_of_rows<decltype(walk), false>(matrix, row, end, column, body);
+          }
+        },
+        is_far<T>(matrix.rows, width));
   });
 }
 
