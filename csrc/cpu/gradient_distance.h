@@ -20,32 +20,39 @@ void for_each_gradient_rows(const GradientDistance<T>& p, const Body& body) {
   });
 }
 
+// For each row: own . other, |own|^2 and |other|^2; or for squared error, |own - other|^2 and zeros.
 template <class T>
-FF_INLINE void store_row_sums(const GradientDistance<T>& p, const GradientLayer<T>& layer, int64_t row,
-                              T (*sums_of_run)[kMostRun], int64_t place) {
-  const int64_t start = (row - layer.first_row) * layer.width;
-  const T *own = layer.own + start, *other = layer.other + start;
-  const auto add = [cosine = p.cosine](auto* sums, auto u, auto v) FF_LAMBDA {
+__attribute__((noinline)) void sums_of_rows(bool cosine, const GradientLayer<T> layer, int64_t begin,
+                                            int64_t end, T (*__restrict out)[kMostRun]) {
+  const auto add = [cosine](auto& dot, auto& own, auto& other, auto u, auto v) FF_LAMBDA {
     if (cosine) {
-      sums[0] += u * v, sums[1] += u * u, sums[2] += v * v;
+      dot += u * v, own += u * u, other += v * v;
     } else {
-      sums[0] += (u - v) * (u - v);
+      dot += (u - v) * (u - v);
     }
   };
-  T totals[3] = {};
-  int64_t at = 0;
+  const int64_t width = layer.width, start = (begin - layer.first_row) * width, rows = end - begin;
+  const T *own = layer.own + start, *other = layer.other + start;
+  for (int64_t row = 0; row < rows; ++row) out[0][row] = out[1][row] = out[2][row] = 0;
+  int64_t done = 0;
   const auto add_vectors = [&](auto zero) FF_LAMBDA {
     using Value = decltype(zero);
     constexpr int kStep = sizeof(Value) / sizeof(T);
-    if (at + kStep > layer.width) return;
-    Value sums[3] = {};
-    for (; at + kStep <= layer.width; at += kStep) add(sums, Value::load(own + at), Value::load(other + at));
-    FF_UNROLL for (int n = 0; n < 3; ++n) totals[n] += sums[n].sum();
+    const int64_t stop = width - (width - done) % kStep;
+    for (int64_t row = 0; row < rows && done < stop; ++row) {
+      Value a{}, b{}, c{};
+      for (int64_t at = row * width + done; at < row * width + stop; at += kStep)
+        add(a, b, c, Value::load(own + at), Value::load(other + at));
+      out[0][row] += a.sum(), out[1][row] += b.sum(), out[2][row] += c.sum();
+    }
+    done = stop;
   };
   add_vectors(Pack<T, 2 * kRegisterLanes<T>>{});
   add_vectors(Pack<T, kBatch<T>>{});
-  for (; at < layer.width; ++at) add(totals, own[at], other[at]);
-  FF_UNROLL for (int n = 0; n < 3; ++n) sums_of_run[n][place] = totals[n];
+  for (; done < width; ++done) {
+    for (int64_t row = 0; row < rows; ++row)
+      add(out[0][row], out[1][row], out[2][row], own[row * width + done], other[row * width + done]);
+  }
 }
 
 template <class T>
@@ -68,7 +75,7 @@ template <class T>
 void gradient_distance(const GradientDistance<T>& p, Queue) {
   for_each_gradient_rows(p, [&](const GradientLayer<T>& layer, int64_t begin, int64_t end) FF_LAMBDA {
     T sums[3][kMostRun];
-    for (int64_t row = begin; row < end; ++row) store_row_sums(p, layer, row, sums, row - begin);
+    sums_of_rows(p.cosine, layer, begin, end, sums);
     // On narrow rows the roots and divisions are most of the work, so they get a loop that vectorises.
     for (int64_t row = begin; row < end;) {
       const int64_t stop =
