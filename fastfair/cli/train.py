@@ -63,7 +63,7 @@ def _compare(
     method: str, source: options.Source, roles: options.Roles, own: dict[str, Any], run: Run, trace: bool = False
 ) -> None:
     from fastfair import _distributed
-    from fastfair.experiments.comparisons import compare_classifier
+    from fastfair.experiments.comparisons import compare_classifier, given
     from fastfair.experiments.trade_off import trade_off
     from fastfair.metrics.predictions import as_csv, predictions
 
@@ -76,7 +76,7 @@ def _compare(
                 return
             name = list(result.reports)[-1]
             if trace:
-                settings = {key: value for key, value in shared.items() if value is not None}
+                settings = given(shared)
                 settings |= {"dataset": source.dataset, "progress": progress, "checkpoint": folder, "seed": run.seed}
                 result.reports[name].trade_off = trade_off(data, max_gdif=own["max_gdif"] or 1.01, **settings)
         scores = as_csv(predictions(result.logits, data, result.model.class_names)) if run.out else ""

@@ -78,7 +78,9 @@ def condense(
     counts = apportion(sizes, node_count(num_nodes, data.num_nodes, int(sizes.count_nonzero())))
     fairness = _fairness(fairness, method, data, train)
     record: dict[str, Any] = {"method": method, "seed": seed, "structure": structure, "fairness": fairness}
-    scaling = FeatureScaling(x.shape[1]).fit(x)
+    scaling = FeatureScaling(x.shape[1])
+    if method != "random":
+        scaling.fit(x)
     with _device.seeded(seed, device):
         nodes = train[draw_by_class(data.y[train], counts)]
         if method == "random":

@@ -20,7 +20,7 @@ from fastfair.training.loop import Progress
 Labelled = Callable[[str], Progress]
 
 
-def _given(settings: dict[str, Any]) -> dict[str, Any]:
+def given(settings: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value is not None}
 
 
@@ -44,13 +44,13 @@ def compare_classifier(
     top_k: int | None = None,
 ) -> Comparison | None:
     """Unset settings are the presets'. All ranks share GUIDE's S, and only the first gets the result."""
-    shared, sharded = _given(shared), method == "guide" and _distributed.ranks() > 1
-    models = [classifier(method, dataset, seed=seed, **shared | _given(own)) for seed in seeds]
+    shared, sharded = given(shared), method == "guide" and _distributed.ranks() > 1
+    models = [classifier(method, dataset, seed=seed, **shared | given(own)) for seed in seeds]
     if _distributed.rank() > 0 and not sharded:
         return None
     plain = f"Plain {shared.get('backbone', 'gcn').upper()}"
     label, recipe = plain if method == "vanilla" else NAMES[method], similarity_preset(method, dataset)
-    whole, recipe = Recipe().build(data), recipe | _given({"top_k": top_k})
+    whole, recipe = Recipe().build(data), recipe | given({"top_k": top_k})
 
     def scores(label: str, models: list[Classifier], sim: Similarity) -> list[Tensor]:
         fitted = (model.fit(data, sim, progress(f"{label}, seed {model.seed}"), checkpoint) for model in models)
@@ -93,7 +93,7 @@ def compare_condensed(
     evaluate(condense(data, num_nodes, epochs=0, fairness=None, structure=False), data, seeds=1, steps=1, **evaluation)
     # The presets are for graphs with edges. Without them, Cora's overfits.
     variant = f"{method}+{'adversarial' if settings['fairness'] == 'auto' else settings['fairness']}"
-    chosen = preset(variant, dataset if settings["structure"] else None) | _given(settings)
+    chosen = preset(variant, dataset if settings["structure"] else None) | given(settings)
     chosen["fairness"] = settings["fairness"]
     small = condense(data, num_nodes, seed=seeds[0], progress=progress(method), checkpoint=checkpoint, **chosen)
     reports = {}

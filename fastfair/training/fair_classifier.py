@@ -17,6 +17,7 @@ from fastfair.training.classifier import Classifier, train_on_labels
 from fastfair.training.fair_network import Filter, Signals, Teacher
 from fastfair.training.loop import Trainer
 from fastfair.training.network import Sizes
+from fastfair.training.soft_labels import SoftLabels
 from fastfair.training.task import Task
 from fastfair.training.wishes import AucFloor, Enforcer, Wishes, soft_ranks
 
@@ -97,11 +98,11 @@ class FairClassifier(Classifier):
         with torch.no_grad():
             plain = network.predictor(task.graph)
             embeddings, opinions = teacher.opinions(task.graph, plain, walk)
-        labelled = opinions[task.labelled]
+        held_out = opinions[task.labelled[task.sizes[0] :]]
 
         def blending() -> tuple[Tensor, Tensor]:
             # Both models have seen the training labels, so only the validation nodes can weigh them.
-            loss = task.cross_entropy_on(1, teacher(labelled[task.sizes[0] :]))
+            loss = task.cross_entropy_on(1, teacher(held_out))
             return loss, loss.detach()
 
         trainer.run("blend", teacher.blend, blending, epochs, 0)
@@ -115,9 +116,8 @@ class FairClassifier(Classifier):
             ceiling, drop = DEFAULT_SHARE_OF_C * plain_c, DEFAULT_AUC_DROP
         if drop is not None and len(task.labels[task.sizes[0] :].unique()) < 2:
             raise ValueError("the validation nodes are all of one class, so no AUC can be kept. Give only max_geary_c.")
-        return Wishes(self.max_gdif, ceiling or _LOWEST_C, plain_c), None if drop is None else AucFloor(
-            task, plain, drop
-        )
+        floor = None if drop is None else AucFloor(task, plain, drop)
+        return Wishes(self.max_gdif, ceiling or _LOWEST_C, plain_c), floor
 
     def _report_unmet(self, logits: Tensor, fairness: FairnessLoss, floor: AucFloor | None) -> None:
         by_group, reached_c = fairness.terms(logits.double())[1], geary_c(logits.double(), fairness.sim)
@@ -147,13 +147,11 @@ class _Lesson:
         # A teacher with balanced classes speaks as if they were equally common.
         member = (member + (class_sizes + 1).log() if balanced else member).softmax(1)
         shares = member / member.sum(0).clamp_min(1) if balanced else member
-        self._shares, self._rank_weights = (shares / shares.sum()).T.contiguous(), rank_weights(member).T.contiguous()
-        self._node_shares = self._shares.sum(0)
+        self._labels = SoftLabels((shares / shares.sum()).T.contiguous())
+        self._rank_weights = rank_weights(member).T.flatten()
 
     def loss(self, z: Tensor, ranks: Tensor) -> Tensor:
-        normaliser = torch.nn.functional.softplus(z[0]) if len(z) == 1 else z.logsumexp(0)
-        entropy = self._node_shares @ normaliser - self._shares[-len(z) :].flatten() @ z.flatten()
-        return entropy - self._rank_weights.flatten() @ ranks.flatten()
+        return self._labels.cross_entropy(z) - self._rank_weights @ ranks.flatten()
 
 
 def _by_node(z: Tensor) -> Tensor:

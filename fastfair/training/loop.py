@@ -40,12 +40,10 @@ class Trainer:
     ) -> None:
         """Leaves `network` at its lowest validation loss from epoch `keep_from` on, or at its last if that is None."""
         parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        stage = Stage(
-            network.train(), Adam(parameters, self.learning_rate, self.weight_decay), objective, epochs, keep_from
-        )
-        stage.shared = self.shared
+        optimizer, rates = Adam(parameters, self.learning_rate, self.weight_decay), None
         if self.cools:
-            stage.rates = self.learning_rate * torch.linspace(3, 0.02, epochs, device=stage.epoch.device).clamp_max(1)
+            rates = self.learning_rate * torch.linspace(3, 0.02, epochs, device=parameters[0].device).clamp_max(1)
+        stage = Stage(network.train(), optimizer, objective, epochs, keep_from, rates, self.shared)
         checkpoint = Checkpoint(self.checkpoint_prefix, name, stage.state(), self.shared)
         first, run_epoch = checkpoint.restore(), stage.run_epoch
         for start in range(first, epochs, _EPOCHS_BETWEEN_READS):
@@ -68,7 +66,14 @@ class Stage:
     """The state of one stage. All of it is on the device, so that an epoch never waits for the host."""
 
     def __init__(
-        self, network: torch.nn.Module, optimizer: Adam, objective: Objective, epochs: int, keep_from: int | None
+        self,
+        network: torch.nn.Module,
+        optimizer: Adam,
+        objective: Objective,
+        epochs: int,
+        keep_from: int | None,
+        rates: Tensor | None,
+        shared: bool,
     ) -> None:
         self.optimizer, self.objective, self.keep_from = optimizer, objective, keep_from
         self.current = [tensor.detach() for tensor in (*optimizer.parameters, *network.buffers())]
@@ -77,8 +82,7 @@ class Stage:
         self.lowest = torch.full((), torch.inf, device=device)
         self.epoch = torch.zeros(1, dtype=torch.long, device=device)
         self.losses = torch.zeros(epochs, 2, device=device)
-        self.rates: Tensor | None = None
-        self.shared = False
+        self.rates, self.shared = rates, shared
 
     def state(self) -> list[Tensor]:
         return [*self.current, *self.best, self.lowest, self.epoch, self.losses, *self.optimizer.state()]

@@ -41,7 +41,7 @@ class Enforcer(torch.nn.Module):
 
     def __init__(self, wishes: Wishes, fairness: FairnessLoss, start: Tensor, epochs: int) -> None:
         super().__init__()
-        self.wishes, self._terms, self._sim, self._pace = wishes, fairness.terms, fairness.sim, _DESCENT / epochs
+        self._terms, self._sim, self._pace = fairness.terms, fairness.sim, _DESCENT / epochs
         self._total_weight = float(fairness.sim.off_diagonal_sums().sum()) or 1.0
         self._widest = math.inf if wishes.max_gdif is None else math.log(wishes.max_gdif)
         individual, by_group = fairness.terms(start)

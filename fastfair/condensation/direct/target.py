@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot, softplus
+from torch.nn.functional import one_hot
 
 from fastfair.condensation.direct.minimize import minimize
 from fastfair.condensation.models import page_rank
 from fastfair.nn.graph import Graph
+from fastfair.training.soft_labels import SoftLabels
 
 #: The gaps that each kind of fairness closes.
 GAPS = {"outcomes": ("sp", "eo"), "parity": ("sp",), "accuracy": ("acc",)}
@@ -44,8 +45,7 @@ class Population:
         self._preconditioner = (variance + 4 * _DECAY * self._unit).rsqrt()
         self._logits = 1 if member.shape[1] == 2 else member.shape[1]
         shares = self._member / self._member.sum(1, keepdim=True).clamp_min(1)
-        shares = shares / shares.sum()
-        self._node_shares, self._shares = shares.sum(0), shares[-self._logits :]
+        self._labels = SoftLabels(shares / shares.sum())
         self._view_shares = x.new_tensor(_VIEW_SHARES)
         inside = (group[:, None] == group[group >= 0].unique()).to(x.dtype)
         self._averaging = inside / inside.sum(0)
@@ -75,8 +75,7 @@ class Population:
 
         def loss(parameters: Tensor) -> Tensor:
             z = self.logits(parameters)
-            normaliser = softplus(z[:, 0]) if self._logits == 1 else z.logsumexp(1)
-            entropy = normaliser @ self._node_shares - z.flatten(1) @ self._shares.flatten()
+            entropy = self._labels.cross_entropy(z)
             decay = _DECAY * self._unit * self.classifier(parameters).weight.square().sum() / (1 + (self._logits == 1))
             total = self._view_shares @ entropy + decay
             if not gaps:
