@@ -305,33 +305,38 @@ Overlap overlap_view(const Tensor& rows, const CsrTensors& matrix, const CsrTens
           views.get<int64_t>(rows, rows.count(), "rows"), rows.count(), workers};
 }
 
+void unit_rows(uintptr_t, Tensor scales, CsrTensors matrix, Tensor by_row, Tensor by_column) {
+  if (scales.device != Tensor::kCpu) throw std::invalid_argument("S is built on the CPU");
+  const Views views(scales);
+  const auto source = views.csr<double>(matrix, row_count(matrix));
+  scale_to_unit_rows(source, views.get<double>(scales, source.rows, "scales"),
+                     views.get<double>(by_row, source.entries, "by_row"),
+                     views.get<double>(by_column, source.entries, "by_column"));
+}
+
 void hubs(uintptr_t, Tensor rows, CsrTensors matrix, CsrTensors transpose, Tensor out) {
   find_hubs(overlap_view(rows, matrix, transpose, INT64_MAX),
             Views(rows).get<int64_t>(out, row_count(matrix), "hubs"));
 }
 
-void count_similar(uintptr_t, Tensor rows, CsrTensors matrix, CsrTensors transpose, Tensor hubs, Tensor marks,
-                   Tensor counts) {
+void count_similar(uintptr_t, Tensor rows, CsrTensors matrix, CsrTensors transpose, Tensor hubs,
+                   int64_t workers, Tensor counts) {
   const Views views(rows);
-  const int64_t nodes = row_count(matrix), workers = marks.size(0);
+  const int64_t nodes = row_count(matrix);
   count_overlaps(overlap_view(rows, matrix, transpose, workers), views.get<int64_t>(hubs, nodes, "hubs"),
-                 views.get<int32_t>(marks, workers * nodes * 2, "marks"),
                  views.get<int64_t>(counts, nodes, "counts"));
 }
 
 void fill_similar(uintptr_t, Tensor rows, CsrTensors matrix, CsrTensors transpose, OptionalTensor row_sums,
-                  Tensor offsets, Tensor columns, Tensor weights, Tensor sums, Tensor bits, Tensor ranking) {
+                  Tensor offsets, Tensor columns, Tensor weights, int64_t workers) {
   dispatch_cpu(weights, [&](auto zero, const auto&, const Views& views) {
     using T = decltype(zero);
-    const int64_t nodes = row_count(matrix), workers = sums.size(0), entries = columns.count();
+    const int64_t nodes = row_count(matrix), entries = columns.count();
     fill_overlaps<T>(
         overlap_view(rows, matrix, transpose, workers),
         {views.get<double>(row_sums, nodes, "row_sums"),
          views.get<int64_t>(offsets, rows.count() + 1, "offsets"),
-         views.get<int32_t>(columns, entries, "columns"), views.get<T>(weights, entries, "weights"),
-         views.get<double>(sums, workers * nodes, "sums"),
-         views.get<uint64_t>(bits, workers * overlap_words(nodes), "bits"),
-         views.get<uint64_t>(ranking, workers * nodes, "ranking")});
+         views.get<int32_t>(columns, entries, "columns"), views.get<T>(weights, entries, "weights")});
   });
 }
 
@@ -379,7 +384,6 @@ PYBIND11_MODULE(_C, module) {
   module.def("instruction_sets", instruction_sets);
   module.def("instruction_set", instruction_set);
   module.def("set_instruction_set", set_instruction_set);
-  module.def("overlap_words", overlap_words);
 #ifdef FF_WITH_CUDA
   module.def("cuda_fault", cuda::fault);
 #endif
@@ -403,6 +407,7 @@ PYBIND11_MODULE(_C, module) {
   kernel("gradient_distance_backward", gradient_distance<true>);
   kernel("pair_mlp", pair_mlp);
   kernel("linear_steps", linear_steps);
+  kernel("unit_rows", unit_rows);
   kernel("find_hubs", hubs);
   kernel("count_similar", count_similar);
   kernel("fill_similar", fill_similar);

@@ -48,19 +48,28 @@ def test_from_graph_against_the_dense_formula(device, nodes, edges, metric, top_
     torch.testing.assert_close(sim.off_diagonal_sums(), dense(sim).fill_diagonal_(0).sum(1))
 
 
-@pytest.mark.parametrize("metric", ["cosine", "jaccard"])
-def test_a_large_graph_against_scipy_at_any_thread_count(threads, metric):
-    edge_index = (torch.rand(2, 20_000) ** 2 * 9000).long()
-    a = scipy.sparse.coo_matrix((np.ones(20_000), edge_index.numpy()), (9000, 9000))
-    a = ((a + a.T + scipy.sparse.eye(9000)) > 0).astype(float)
+@pytest.mark.parametrize(
+    ("metric", "nodes", "edges"), [("cosine", 9000, 20_000), ("jaccard", 9000, 20_000), ("cosine", 140_000, 200_000)]
+)
+def test_a_large_graph_against_scipy_at_any_thread_count(threads, metric, nodes, edges):
+    edge_index = (torch.rand(2, edges) ** 2 * nodes).long()
+    a = scipy.sparse.coo_matrix((np.ones(edges), edge_index.numpy()), (nodes, nodes))
+    a = ((a + a.T + scipy.sparse.eye(nodes)) > 0).astype(float)
     shared = (a @ a).sorted_indices().tocoo()
     first, second = a.sum(1).A1[shared.row], a.sum(1).A1[shared.col]
     expected = shared.data / (np.sqrt(first * second) if metric == "cosine" else first + second - shared.data)
     for count in (1, 3):
         threads(count)
-        pairs, weight = Similarity.from_graph(edge_index, 9000, metric=metric).to_edges()
+        pairs, weight = Similarity.from_graph(edge_index, nodes, metric=metric).to_edges()
         np.testing.assert_array_equal(pairs, [shared.row, shared.col])
         np.testing.assert_allclose(weight, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "jaccard"])
+def test_s_is_symmetric_to_the_bit_between_crowded_and_sparse_rows(metric):
+    edge_index, weight = (torch.rand(2, 3000) ** 3 * 1000).long(), torch.rand(3000, dtype=torch.float64)
+    matrix = dense(Similarity.from_graph(edge_index, 1000, weight, metric))
+    assert torch.equal(matrix, matrix.T)
 
 
 def test_repeated_and_one_way_edges_and_self_loops_change_nothing():

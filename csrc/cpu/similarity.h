@@ -1,5 +1,5 @@
 // Builds S from a matrix whose rows are neighbourhoods, one row at a time. Nodes i and j are similar
-// if their rows share a column. Scratch arrays start at zero and have a row for each worker.
+// if their rows share a column.
 #pragma once
 
 #include "common/problems.h"
@@ -14,12 +14,14 @@ struct Overlap {
   int64_t workers;
 };
 
+// The weights of a symmetric matrix once its rows have unit length, and those of that matrix's transpose.
+void scale_to_unit_rows(const Csr<double>& matrix, double* scales, double* by_row, double* by_column);
+
 // The longest column in each row of the matrix.
 void find_hubs(const Overlap& overlap, int64_t* hubs);
 
 // counts[i] is the length of row i of S. Rows that share a hub should come together.
-// marks is [workers, N, 2].
-void count_overlaps(const Overlap& overlap, const int64_t* hubs, int32_t* marks, int64_t* counts);
+void count_overlaps(const Overlap& overlap, const int64_t* hubs, int64_t* counts);
 
 template <class T>
 struct OverlapOutput {
@@ -29,13 +31,7 @@ struct OverlapOutput {
   const int64_t* offsets;
   int32_t* columns;
   T* weights;
-  double* sums;       // [workers, N]
-  uint64_t* bits;     // [workers, overlap_words(N)]
-  uint64_t* ranking;  // [workers, N]
 };
-
-constexpr int64_t words_for(int64_t bits) { return (bits + 63) / 64; }
-constexpr int64_t overlap_words(int64_t nodes) { return words_for(nodes) + words_for(words_for(nodes)); }
 
 template <class T>
 void fill_overlaps(const Overlap& overlap, const OverlapOutput<T>& output);

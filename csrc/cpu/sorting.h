@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/problems.h"
+#include "cpu/prefetch.h"
 
 namespace fastfair {
 
@@ -11,6 +12,15 @@ struct OpenRows {
   int64_t* cursors;
   int32_t* columns;
   T* weights;
+
+  // Rows are written in no order, so a row's cursor is asked for well ahead, and then its next place.
+  template <class Index>
+  FF_INLINE void expect(const Index* rows, int64_t at, int64_t count) const {
+    if (at + 64 >= count) return;
+    prefetch(cursors + rows[at + 64]);
+    prefetch(columns + cursors[rows[at + 32]]);
+    if (weights) prefetch(weights + cursors[rows[at + 32]]);
+  }
 
   void append(int64_t row, int64_t column, T weight) const {
     const int64_t at = cursors[row]++;
@@ -22,8 +32,10 @@ struct OpenRows {
 template <class T>
 void transpose_into(const Csr<T>& matrix, const OpenRows<T>& out) {
   for (int64_t i = 0; i < matrix.rows; ++i) {
-    for (int64_t e = matrix.offsets[i], end = matrix.offsets[i + 1]; e < end; ++e)
+    for (int64_t e = matrix.offsets[i], end = matrix.offsets[i + 1]; e < end; ++e) {
+      out.expect(matrix.columns, e, matrix.entries);
       out.append(matrix.columns[e], i, out.weights ? matrix.weights[e] : 1);
+    }
   }
 }
 
@@ -48,6 +60,7 @@ inline void symmetrize(const Edges edges, int64_t* starts, const OpenRows<double
     loose.append(i, i, 1);
   }
   for (int64_t e = 0; e < edges.count; ++e) {
+    loose.expect(edges.first, e, edges.count), loose.expect(edges.second, e, edges.count);
     if (!edges.counts(e)) continue;
     const double weight = edges.weights ? edges.weights[e] : 1;
     loose.append(edges.first[e], edges.second[e], weight);

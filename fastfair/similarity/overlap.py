@@ -13,11 +13,9 @@ from fastfair.similarity.sparse import SPARSE_SCHEMA, Csr, Sparse, split_sparse
 
 def cosine_factor(adjacency: Csr) -> Sparse:
     """B, the rows of a symmetric matrix scaled to unit length, so that the cosine similarity is BBᵀ."""
-    scale = adjacency.row_sums(adjacency.weights.square()).rsqrt()
-    return Sparse(
-        adjacency.with_weights(adjacency.weights * adjacency.per_entry(scale)),
-        adjacency.with_weights(adjacency.weights * scale.index_select(0, adjacency.columns)),
-    )
+    weights = [torch.empty_like(adjacency.weights) for _ in range(2)]
+    _native.launch("unit_rows", adjacency.weights.new_empty(adjacency.num_rows()), adjacency, *weights)
+    return Sparse(*map(adjacency.with_weights, weights))
 
 
 def _allocate_counts(offsets: Tensor, *_: Any) -> Tensor:
@@ -29,8 +27,7 @@ def _count_similar(counts: Tensor, *tensors: Tensor) -> None:
     factor, num_nodes = split_sparse(tensors), len(counts)
     hubs = torch.empty_like(counts)
     _native.launch("find_hubs", torch.arange(num_nodes), *factor, hubs)
-    marks = torch.zeros(torch.get_num_threads(), num_nodes, 2, dtype=torch.int32)
-    _native.launch("count_similar", hubs.argsort(), *factor, hubs, marks, counts)
+    _native.launch("count_similar", hubs.argsort(), *factor, hubs, torch.get_num_threads(), counts)
 
 
 def count_similar(factor: Sparse) -> Tensor:
@@ -47,15 +44,12 @@ def form(factor: Sparse, lengths: Tensor, dtype: torch.dtype, jaccard: bool = Fa
 
 def form_rows(factor: Sparse, rows: Tensor, lengths: Tensor, dtype: torch.dtype, jaccard: bool = False) -> Csr:
     """These rows of S. A row given less than its full length keeps its diagonal and its largest entries."""
-    entries, num_nodes, workers = int(lengths.sum()), factor.matrix.num_rows(), torch.get_num_threads()
+    entries = int(lengths.sum())
     _refuse_if_too_large(entries, dtype)
     formed = Csr.from_lengths(lengths, *(torch.empty(entries, dtype=kind) for kind in (torch.int32, dtype)))
     row_sums = factor.matrix.row_sums(factor.matrix.weights) if jaccard else None
-    sums = torch.zeros(workers, num_nodes, dtype=torch.float64)
-    bits = torch.zeros(workers, _native.module.overlap_words(num_nodes), dtype=torch.int64)
-    ranking = torch.empty(workers, num_nodes, dtype=torch.int64)
     outputs = formed.offsets, formed.columns, formed.weights
-    _native.launch("fill_similar", rows, *factor, row_sums, *outputs, sums, bits, ranking)
+    _native.launch("fill_similar", rows, *factor, row_sums, *outputs, torch.get_num_threads())
     return formed
 
 
