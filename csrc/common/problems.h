@@ -141,6 +141,9 @@ struct Attention {
   T* out;
   T* tilt;     // the derivative of out_i by score_dst_i
   T* softmax;  // [N, H, 2]: the largest logit, and 1 / sum exp(logit - largest)
+  // For a CPU.
+  const int64_t* order;  // in which to visit the rows, or null
+  T* slopes;  // scratch for the forward pass, [N, H]
 };
 
 template <class T>

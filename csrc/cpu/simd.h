@@ -118,67 +118,20 @@ constexpr int kBatch = (FF_VECTOR_BYTES < 32 ? FF_VECTOR_BYTES : 32) / sizeof(T)
 template <class T>
 using Batch = Vector<T, kBatch<T>>;
 
+// For the rows of S, which are longer. Sixteen lanes gain no more than they waste.
 template <class T>
-FF_INLINE T sum_lanes(Batch<T> x) {
-  return Pack<T, kBatch<T>>{{x}}.sum();
+constexpr int kLongBatch = kRegisterLanes<T> < 8 ? kRegisterLanes<T> : 8;
+template <class T>
+using LongBatch = Vector<T, kLongBatch<T>>;
+
+template <class T, class V>
+FF_INLINE T sum_lanes(V x) {
+  return Pack<T, sizeof(V) / sizeof(T)>{{x}}.sum();
 }
 
-template <class T>
-FF_INLINE T largest_lane(Batch<T> x) {
-  return fold<T, kBatch<T>>(x, [](auto a, auto b) FF_LAMBDA { return greater(a, b); });
-}
-
-// Plain loads: hardware gathers are slower on AMD, and on Intel since the Downfall microcode.
-template <class T>
-FF_INLINE Batch<T> gather(const T* from, const int32_t* index, int64_t stride) {
-  const auto at = [&](int lane) FF_LAMBDA { return from[index[lane] * stride]; };
-  if constexpr (kBatch<T> == 2) return Batch<T>{at(0), at(1)};
-  if constexpr (kBatch<T> == 4) return Batch<T>{at(0), at(1), at(2), at(3)};
-#ifdef __AVX2__
-  if constexpr (kBatch<T> == 8) {
-    const auto two = [&](int lane) FF_LAMBDA {
-      return _mm256_blend_ps(_mm256_set1_ps(at(lane)), _mm256_set1_ps(at(lane + 1)), 0xaa);
-    };
-    const auto four = [&](int lane) FF_LAMBDA { return _mm256_blend_ps(two(lane), two(lane + 2), 0xcc); };
-    return _mm256_blend_ps(four(0), four(4), 0xf0);
-  }
-#endif
-}
-
-template <class V, int Fields>
-struct Record {
-  V field[Fields];
-};
-
-// Gathers records of two or four values, giving a batch for each field.
-template <int Fields, class T>
-FF_INLINE Record<Batch<T>, Fields> gather_records(const T* from, const int32_t* index, int64_t stride) {
-#ifdef __AVX2__
-  if constexpr (sizeof(T) == 4 && Fields == 2) {
-    const auto one = [&](int lane) FF_LAMBDA {
-      double pair;
-      __builtin_memcpy(&pair, from + index[lane] * stride, sizeof pair);
-      return _mm256_set1_pd(pair);
-    };
-    const auto two = [&](int lane) FF_LAMBDA { return _mm256_blend_pd(one(lane), one(lane + 1), 0xa); };
-    const __m256 a = (__m256)_mm256_blend_pd(two(0), two(4), 0xc),
-                 b = (__m256)_mm256_blend_pd(two(2), two(6), 0xc);
-    return {{_mm256_shuffle_ps(a, b, 0x88), _mm256_shuffle_ps(a, b, 0xdd)}};
-  } else if constexpr (sizeof(T) == 4) {
-    const auto one = [&](int lane) FF_LAMBDA {
-      return _mm256_broadcast_ps(reinterpret_cast<const __m128*>(from + index[lane] * stride));
-    };
-    const auto two = [&](int lane) FF_LAMBDA { return _mm256_blend_ps(one(lane), one(lane + 4), 0xf0); };
-    const __m256 a = two(0), b = two(1), c = two(2), d = two(3);
-    const __m256 ab01 = _mm256_unpacklo_ps(a, b), ab23 = _mm256_unpackhi_ps(a, b);
-    const __m256 cd01 = _mm256_unpacklo_ps(c, d), cd23 = _mm256_unpackhi_ps(c, d);
-    return {{_mm256_shuffle_ps(ab01, cd01, 0x44), _mm256_shuffle_ps(ab01, cd01, 0xee),
-             _mm256_shuffle_ps(ab23, cd23, 0x44), _mm256_shuffle_ps(ab23, cd23, 0xee)}};
-  }
-#endif
-  Record<Batch<T>, Fields> record;
-  FF_UNROLL for (int i = 0; i < Fields; ++i) record.field[i] = gather(from + i, index, stride);
-  return record;
+template <class T, class V>
+FF_INLINE T largest_lane(V x) {
+  return fold<T, sizeof(V) / sizeof(T)>(x, [](auto a, auto b) FF_LAMBDA { return greater(a, b); });
 }
 
 template <class T>
@@ -197,11 +150,11 @@ struct FloatBits<double> {
 constexpr double inverse_factorial(int n) { return n == 0 ? 1 : inverse_factorial(n - 1) / n; }
 
 // The terms from `Term` on, divided by x^Term. Taking them in pairs halves the chain of dependent steps.
-template <class T, int Term>
-FF_INLINE Batch<T> exp_series(Batch<T> x, Batch<T> square) {
+template <class T, int Term, class V>
+FF_INLINE V exp_series(V x, V square) {
   constexpr T kEven = inverse_factorial(Term), kOdd = inverse_factorial(Term + 1);
   if constexpr (Term == (sizeof(T) == 4 ? 6 : 14)) {
-    return kEven - Batch<T>{};
+    return kEven - V{};
   } else {
     return exp_series<T, Term + 2>(x, square) * square + (x * kOdd + kEven);
   }
@@ -209,17 +162,17 @@ FF_INLINE Batch<T> exp_series(Batch<T> x, Batch<T> square) {
 
 // exp(x) for x <= 0, to about two units in the last place. NaN stays NaN. Negligible results are
 // zero, since denormals are slow.
-template <class T>
-FF_INLINE Batch<T> exp_nonpositive(Batch<T> x) {
+template <class T, class V>
+FF_INLINE V exp_nonpositive(V x) {
   using C = FloatBits<T>;
   constexpr T kNegligible = sizeof(T) == 4 ? -64 : -600;
-  using Bits = Vector<typename C::Bits, kBatch<T>>;
+  using Bits = Vector<typename C::Bits, sizeof(V) / sizeof(T)>;
   // Adding this rounds to an integer, and leaves its biased form in the low bits.
   constexpr T kRounder = T(3ull << (C::kMantissa - 1)) + C::kBias;
   constexpr T kLn2High = 0.693145751953125, kLn2Low = 1.4286068203094172321e-6;
-  const Batch<T> shifted = x * T(1.4426950408889634) + kRounder, power = shifted - kRounder;
-  const Batch<T> rest = x - power * kLn2High - power * kLn2Low, series = exp_series<T, 0>(rest, rest * rest);
-  return x < kNegligible ? Batch<T>{} : series * (Batch<T>)((Bits)shifted << C::kMantissa);
+  const V shifted = x * T(1.4426950408889634) + kRounder, power = shifted - kRounder;
+  const V rest = x - power * kLn2High - power * kLn2Low, series = exp_series<T, 0>(rest, rest * rest);
+  return x < kNegligible ? V{} : series * (V)((Bits)shifted << C::kMantissa);
 }
 
 }  // namespace fastfair::FF_ISA

@@ -43,12 +43,16 @@ static void parallel_range(int64_t items, int64_t width, const Body& body) {
 
 // body(begin, end), over the rows of a sparse matrix
 template <class Matrix, class Body>
-static void parallel_rows(const Matrix& matrix, int64_t width, const Body& body) {
-  const int64_t tasks = task_count(matrix.entries + kRowCost * matrix.rows, width);
+static void parallel_rows_in(int64_t tasks, const Matrix& matrix, const Body& body) {
   parallel_tasks(tasks, [&](int64_t task, int64_t) {
     body(first_row(matrix.offsets, matrix.rows, task, tasks),
          first_row(matrix.offsets, matrix.rows, task + 1, tasks));
   });
+}
+
+template <class Matrix, class Body>
+static void parallel_rows(const Matrix& matrix, int64_t width, const Body& body) {
+  parallel_rows_in(task_count(matrix.entries + kRowCost * matrix.rows, width), matrix, body);
 }
 
 }  // namespace fastfair

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "common/problems.h"
-#include "cpu/simd.h"
+#include "cpu/gather.h"
 #include "cpu/threads.h"
 
 namespace fastfair::FF_ISA {
@@ -48,52 +48,51 @@ struct PaddedChunk {
 };
 
 // A batch of entries. In a `Partial` one, the lanes that lie past the row read as zero.
-template <class T, bool Partial>
+template <class T, int Lanes, bool Partial>
 struct BatchStep {
-  static constexpr int kSize = kBatch<T>;
+  using V = Vector<T, Lanes>;
   const int32_t* columns;
   int64_t position;
   int64_t count;
 
-  FF_INLINE Batch<T> or_else(Batch<T> x, T fill) const {
+  FF_INLINE V or_else(V x, T fill) const {
     if constexpr (!Partial) return x;
     using Bits = typename FloatBits<T>::Bits;
-    using Mask = Vector<Bits, kSize>;
+    using Mask = Vector<Bits, Lanes>;
     constexpr Bits k1 = ~Bits(0);
     static constexpr Bits kMasks[16] = {k1, k1, k1, k1, k1, k1, k1, k1};
-    const Mask mask = load_vector<kSize>(kMasks + 8 - count);
-    return (Batch<T>)(((Mask)x & mask) | ((Mask)(fill - Batch<T>{}) & ~mask));
+    const Mask mask = load_vector<Lanes>(kMasks + 8 - count);
+    return (V)(((Mask)x & mask) | ((Mask)(fill - V{}) & ~mask));
   }
 
-  FF_INLINE Batch<T> load(const T* array) const { return or_else(load_vector<kSize>(array + position), 0); }
+  FF_INLINE V load(const T* array) const { return or_else(load_vector<Lanes>(array + position), 0); }
 
-  FF_INLINE Batch<T> fetch(const T* array, int64_t stride) const {
-    return or_else(gather(array, columns, stride), 0);
+  FF_INLINE V fetch(const T* array, int64_t stride) const {
+    return or_else(gather<Lanes>(array, columns, stride), 0);
   }
 
   template <int Fields>
-  FF_INLINE Record<Batch<T>, Fields> records(const T* array, int64_t stride) const {
-    auto record = gather_records<Fields>(array, columns, stride);
+  FF_INLINE Record<V, Fields> records(const T* array, int64_t stride) const {
+    auto record = gather_records<Fields, Lanes>(array, columns, stride);
     FF_UNROLL for (int i = 0; i < Fields; ++i) record.field[i] = or_else(record.field[i], 0);
     return record;
   }
 
-  FF_INLINE Pack<T, kSize> entry(const T* array) const { return {{load(array)}}; }
-  FF_INLINE Pack<T, kSize> node(const T* array) const { return {{fetch(array, 1)}}; }
-  FF_INLINE Pack<T, kSize> row(const T* array, int64_t stride) const { return {{fetch(array, stride)}}; }
+  FF_INLINE Pack<T, Lanes> entry(const T* array) const { return {{load(array)}}; }
+  FF_INLINE Pack<T, Lanes> node(const T* array) const { return {{fetch(array, 1)}}; }
+  FF_INLINE Pack<T, Lanes> row(const T* array, int64_t stride) const { return {{fetch(array, stride)}}; }
 };
 
-template <class T, class Body>
+template <int Lanes, bool Streaming = true, class T, class Body>
 FF_INLINE void for_each_batch(const Chunk<T>& chunk, const Body& body) {
-  constexpr int kSize = kBatch<T>;
   int64_t at = 0;
-  for (; at + kSize < chunk.count; at += kSize) {
+  for (; at + Lanes < chunk.count; at += Lanes) {
     // S is read once, so it should not push what is gathered out of the cache.
-    __builtin_prefetch(chunk.columns + at + 128, 0, 0);
-    __builtin_prefetch(chunk.weights + at + 128, 0, 0);
-    body(BatchStep<T, false>{chunk.columns + at, at, kSize});
+    if (Streaming) __builtin_prefetch(chunk.columns + at + 128, 0, 0);
+    if (Streaming) __builtin_prefetch(chunk.weights + at + 128, 0, 0);
+    body(BatchStep<T, Lanes, false>{chunk.columns + at, at, Lanes});
   }
-  body(BatchStep<T, true>{chunk.columns + at, at, chunk.count - at});
+  body(BatchStep<T, Lanes, true>{chunk.columns + at, at, chunk.count - at});
 }
 
 // Whatever a kernel leaves unused is optimised away.
@@ -109,9 +108,9 @@ struct Sums {
   }
 };
 
-template <class T>
+template <class T, int Lanes = kBatch<T>, bool Streaming = true>
 struct Across {
-  using Value = Pack<T, kBatch<T>>;
+  using Value = Pack<T, Lanes>;
   using Totals = Sums<Value, Value>;
   static constexpr int kWidth = 1;
 
@@ -128,7 +127,7 @@ struct Across {
   template <class Body>
   static FF_INLINE Totals sum(const Chunk<T>& chunk, const Body& body) {
     Totals sums;
-    for_each_batch(chunk, [&](const auto& step) FF_LAMBDA { body(sums, step); });
+    for_each_batch<Lanes, Streaming>(chunk, [&](const auto& step) FF_LAMBDA { body(sums, step); });
     return sums;
   }
 };
@@ -237,9 +236,9 @@ FF_INLINE bool is_far(int64_t rows, int64_t width) {
 }
 
 // Covers the width with calls of body(walk, first column).
-template <class T, class Body>
+template <class T, class Narrow = Across<T>, class Body>
 FF_INLINE void for_each_tile(int64_t width, const Body& body, bool far = false) {
-  if (width == 1) return body(Across<T>{}, 0);
+  if (width == 1) return body(Narrow{}, 0);
   if (width == 4) return body(Tile<T, 4, true>{}, 0);
   if (width == 8 && !far) return body(Tile<T, 8, true>{}, 0);
   if constexpr (4 * kRegisterLanes<T> >= 16) {
