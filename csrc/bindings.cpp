@@ -39,8 +39,9 @@ void dispatch_cpu(const Tensor& lead, const Body& body) {
 
 int64_t padded_width(const Tensor& tensor, int dimension) {
   const int64_t width = tensor.size(dimension);
+  if (width == 2 && tensor.device == Tensor::kCpu) return width;
   if (width == 1 || width == 4 || (width > 0 && width % 8 == 0)) return width;
-  throw std::invalid_argument("the width must be 1, 4 or a multiple of 8");
+  throw std::invalid_argument("the width must be 1, 4, a multiple of 8, or on a CPU 2");
 }
 
 template <class T>

@@ -69,11 +69,14 @@ def in_range(name: str, index: Tensor, low: int, high: int) -> None:
 
 def shaped(name: str, tensor: Tensor, *shapes: tuple[int | str, ...]) -> None:
     """Accepts any of the shapes, in which a string stands for any size."""
+    actual = tensor.shape
     for shape in shapes:
-        if tensor.dim() == len(shape) and all(
-            isinstance(wanted, str) or wanted == size for wanted, size in zip(shape, tensor.shape, strict=True)
-        ):
-            return
+        if len(actual) == len(shape):
+            for axis, size in enumerate(shape):
+                if not isinstance(size, str) and size != actual[axis]:
+                    break
+            else:
+                return
     wanted = " or ".join(f"[{', '.join(map(str, shape))}]" for shape in shapes)
     raise ValueError(f"{name} must have shape {wanted}, but has shape {list(tensor.shape)}")
 

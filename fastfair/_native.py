@@ -50,7 +50,7 @@ def launch(kernel: str, *arguments: Any) -> None:
     """Runs a kernel on torch's current stream. Its arguments are tensors, tuples of tensors, and plain values."""
     lead = arguments[0][0] if isinstance(arguments[0], tuple) else arguments[0]
     stream = torch.cuda.current_stream(lead.device).cuda_stream if lead.is_cuda else 0
-    getattr(module, kernel)(stream, *map(_export, arguments))
+    getattr(module, kernel)(stream, *_exported(arguments))
 
 
 _kept = threading.local()
@@ -71,14 +71,16 @@ class Ready(tuple[Tensor, ...]):
     """Tensors that are known to be contiguous and aligned."""
 
 
-def _export(argument: Any) -> Any:
-    if isinstance(argument, Tensor):
-        tensor = argument.contiguous()
-        # A GPU loads 16 bytes at a time. Only inputs can be misaligned, as outputs are freshly allocated.
-        return to_dlpack(tensor.clone() if tensor.data_ptr() % 16 else tensor)
-    if isinstance(argument, tuple):
-        return tuple(map(to_dlpack if type(argument) is Ready else _export, argument))
-    return argument
+def _exported(arguments: tuple[Any, ...]) -> list[Any]:
+    exported = list(arguments)
+    for place, argument in enumerate(arguments):
+        if isinstance(argument, Tensor):
+            tensor = argument.contiguous()
+            # A GPU loads 16 bytes at a time. Only inputs can be misaligned, as outputs are freshly allocated.
+            exported[place] = to_dlpack(tensor.clone() if tensor.data_ptr() % 16 else tensor)
+        elif isinstance(argument, tuple):
+            exported[place] = [*map(to_dlpack, argument)] if type(argument) is Ready else _exported(argument)
+    return exported
 
 
 class Op:

@@ -1,6 +1,6 @@
 // What each kernel reads and writes, as raw views. Every back end solves these same problems.
 //
-// Dense arrays are row-major. A `width` is 1, 4 or a multiple of 8: Python pads with zeros.
+// Dense arrays are row-major. A `width` is 1, 4, a multiple of 8, or on a CPU 2: Python pads with zeros.
 #pragma once
 
 #include <cstdint>
@@ -32,12 +32,12 @@ struct Summary {
   T* vectors;
   T* scalars;
 
-  // At width 1 a column's four figures are one load. Wider vectors are kept apart, to stay aligned.
-  FF_INLINE T* vectors_of(int64_t k, int64_t width) const {
-    return vectors + k * (width == 1 ? 4 : 2 * width);
-  }
+  // Up to width 2 a column's figures lie together. Wider vectors are kept apart, to stay aligned.
+  static FF_INLINE int64_t vector_stride(int64_t width) { return width <= 2 ? 2 * width + 2 : 2 * width; }
+  static FF_INLINE int64_t scalar_stride(int64_t width) { return width <= 2 ? 2 * width + 2 : 2; }
+  FF_INLINE T* vectors_of(int64_t k, int64_t width) const { return vectors + k * vector_stride(width); }
   FF_INLINE T* scalars_of(int64_t k, int64_t width) const {
-    return width == 1 ? vectors + 4 * k + 2 : scalars + 2 * k;
+    return (width <= 2 ? vectors + 2 * width : scalars) + k * scalar_stride(width);
   }
 };
 

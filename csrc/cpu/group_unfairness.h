@@ -9,28 +9,43 @@
 
 namespace fastfair::FF_ISA {
 
-// Calls body(walk, first column of the tile, part, piece, its first sibling, the end of its siblings).
-template <class T, class Body>
-void for_each_piece(const GroupUnfairness<T>& problem, const Body& shared_body) {
-  const int64_t size = (problem.columns + problem.parts - 1) / problem.parts;
+// The first column of a part, when the columns are cut into parts of about equal cost.
+template <class T>
+int64_t first_column(const GroupUnfairness<T>& p, int64_t part) {
+  const int64_t piece = first_row(p.pieces.transpose.offsets, p.pieces.transpose.rows, part, p.parts);
+  return first_at_least(p.starts, p.columns, piece);
+}
+
+// Calls body(walk, first column of the tile, part, piece, its first sibling, the end of its siblings). Before
+// that, it calls prepare(begin, end) for a run of pieces, which is short enough to stay in the cache.
+template <class T, class Prepare, class Body>
+void for_each_piece(const GroupUnfairness<T>& problem, const Prepare& prepare, const Body& shared_body) {
+  const int64_t width = problem.pieces.width, run = 1 + 8192 / (width + 4);
   const auto part_task = [&](int64_t part, int64_t) {
-    for_each_tile<T>(problem.pieces.width, [&](auto walk, int64_t column) {
-      const Body body = shared_body;
-      const int64_t* starts = problem.starts;
-      for (int64_t k = part * size, stop = lesser(k + size, problem.columns); k < stop; ++k) {
-        const int64_t begin = starts[k], end = starts[k + 1];
-        for (int64_t piece = begin; piece < end; ++piece) body(walk, column, part, piece, begin, end);
-      }
-    });
+    const int64_t* starts = problem.starts;
+    for (int64_t from = first_column(problem, part), last = first_column(problem, part + 1); from < last;
+         from += run) {
+      const int64_t stop = lesser(from + run, last);
+      prepare(starts[from], starts[stop]);
+      for_each_tile<T>(width, [&](auto walk, int64_t column) {
+        const Body body = shared_body;
+        for (int64_t k = from; k < stop; ++k) {
+          const int64_t begin = starts[k], end = starts[k + 1];
+          for (int64_t piece = begin; piece < end; ++piece) body(walk, column, part, piece, begin, end);
+        }
+      });
+    }
   };
-  parallel_tasks(problem.parts, part_task, task_count(problem.columns * kRowCost, problem.pieces.width));
+  const Csr<T>& pieces = problem.pieces.transpose;
+  parallel_tasks(problem.parts, part_task, task_count(pieces.entries + kRowCost * pieces.rows, width));
 }
 
 template <class T>
 void group_unfairness(const GroupUnfairness<T>& p) {
-  summarize_columns(p.pieces);
+  const auto summarize = [&](int64_t begin, int64_t end) { summarize_columns(p.pieces, begin, end); };
   for_each_piece(
-      p, [p](auto walk, int64_t column, int64_t part, int64_t s, int64_t begin, int64_t end) FF_LAMBDA {
+      p, summarize,
+      [p](auto walk, int64_t column, int64_t part, int64_t s, int64_t begin, int64_t end) FF_LAMBDA {
         const Summary<T>& summary = p.pieces.summary;
         const int64_t width = walk.known(p.pieces.width);
         const T *own = summary.vectors_of(s, width) + column, *own_scalars = summary.scalars_of(s, width);
@@ -55,27 +70,28 @@ void group_unfairness(const GroupUnfairness<T>& p) {
 
 template <class T>
 void group_unfairness_backward(const GroupUnfairnessBackward<T>& b) {
-  for_each_piece(b.forward,
-                 [b](auto walk, int64_t column, int64_t, int64_t s, int64_t begin, int64_t end) FF_LAMBDA {
-                   const Summary<T>& summary = b.forward.pieces.summary;
-                   const int64_t width = walk.known(b.forward.pieces.width);
-                   const auto pivot = walk.own(summary.vectors_of(s, width) + column);
-                   typename decltype(walk)::Value first{};
-                   T total = 0;
-                   for (int64_t t = begin; t < end; ++t) {
-                     const T* other = summary.vectors_of(t, width) + column;
-                     const T grad = 2 * (b.grad[b.forward.slot_of[s]] + b.grad[b.forward.slot_of[t]]);
-                     const T weight = *summary.scalars_of(t, width);
-                     first += grad * (weight * (pivot - walk.own(other)) + walk.own(other + width));
-                     total += grad * weight;
-                   }
-                   T* vectors = b.summary.vectors_of(s, width) + column;
-                   walk.store(vectors, pivot);
-                   walk.store(vectors + width, first);
-                   *b.summary.scalars_of(s, width) = total;
-                 });
+  for_each_piece(
+      b.forward, [](int64_t, int64_t) {},
+      [b](auto walk, int64_t column, int64_t, int64_t s, int64_t begin, int64_t end) FF_LAMBDA {
+        const Summary<T>& summary = b.forward.pieces.summary;
+        const int64_t width = walk.known(b.forward.pieces.width);
+        const auto pivot = walk.own(summary.vectors_of(s, width) + column);
+        typename decltype(walk)::Value first{};
+        T total = 0;
+        for (int64_t t = begin; t < end; ++t) {
+          const T* other = summary.vectors_of(t, width) + column;
+          const T grad = 2 * (b.grad[b.forward.slot_of[s]] + b.grad[b.forward.slot_of[t]]);
+          const T weight = *summary.scalars_of(t, width);
+          first += grad * (weight * (pivot - walk.own(other)) + walk.own(other + width));
+          total += grad * weight;
+        }
+        T* vectors = b.summary.vectors_of(s, width) + column;
+        walk.store(vectors, pivot);
+        walk.store(vectors + width, first);
+        *b.summary.scalars_of(s, width) = total;
+      });
   const NodeUnfairness<T>& p = b.forward.pieces;
-  for_each_row_tile(p.matrix, p.width, [b](const auto& row, int64_t column) FF_LAMBDA {
+  for_each_row_tile(p.matrix, p.width, size_of_summary(p), [b](const auto& row, int64_t column) FF_LAMBDA {
     const int64_t width = row.known(b.forward.pieces.width), at = row.index * width + column;
     const auto sums = spread(row, row.own(b.forward.pieces.z + at), b.summary, column, width);
     row.store(b.grad_z + at, row.finish(sums.first));

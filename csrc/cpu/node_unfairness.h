@@ -44,8 +44,9 @@ FF_INLINE auto spread(const Row& row, const typename Row::Value& own, const Summ
       const auto [field] = step.template records<4>(summary.vectors, 4);
       add(Value{{field[0]}}, Value{{field[1]}}, Value{{field[2]}}, Value{{field[3]}});
     } else {
-      const T *vectors = summary.vectors + column, *scalars = summary.scalars + 2 * step.column();
-      add(step.row(vectors, 2 * width), step.row(vectors + width, 2 * width), scalars[0], scalars[1]);
+      const auto [vectors] = step.row_pair(summary.vectors + column, summary.vector_stride(width), width);
+      const auto [scalars] = step.node_pair(summary.scalars_of(0, width), summary.scalar_stride(width));
+      add(vectors[0], vectors[1], scalars[0], scalars[1]);
     }
   });
 }
@@ -55,9 +56,19 @@ FF_INLINE void add_tile(T& total, T part, int64_t column) {
   total = column == 0 ? part : total + part;
 }
 
+// How many values a walk over the columns gathers from, and one over the rows.
 template <class T>
-void summarize_columns(const NodeUnfairness<T>& p) {
-  for_each_row_tile(p.transpose, p.width, [p](const auto& row, int64_t column) FF_LAMBDA {
+FF_INLINE int64_t size_of_z(const NodeUnfairness<T>& p) {
+  return p.matrix.rows * p.width;
+}
+template <class T>
+FF_INLINE int64_t size_of_summary(const NodeUnfairness<T>& p) {
+  return p.transpose.rows * (2 * p.width + 2);
+}
+
+template <class T>
+void summarize_columns(const NodeUnfairness<T>& p, int64_t begin, int64_t end) {
+  walk_rows(p.transpose, begin, end, p.width, size_of_z(p), [p](const auto& row, int64_t column) FF_LAMBDA {
     const int64_t width = row.known(p.width);
     const T* z = p.z + column;
     T *vectors = p.summary.vectors_of(row.index, width) + column,
@@ -82,15 +93,15 @@ void summarize_columns(const NodeUnfairness<T>& p) {
 template <class T>
 void node_unfairness(const NodeUnfairness<T>& p, Queue) {
   if (!p.factored) {
-    return for_each_row_tile(p.matrix, p.width, [p](const auto& row, int64_t column) FF_LAMBDA {
+    return for_each_row_tile(p.matrix, p.width, size_of_z(p), [p](const auto& row, int64_t column) FF_LAMBDA {
       const int64_t width = row.known(p.width), at = row.index * width + column;
       const auto sums = moments<false>(row, row.own(p.z + at), p.z + column, width);
       row.store(p.pull + at, row.finish(sums.first));
       add_tile(p.unfairness[row.index], sums.second.sum(), column);
     });
   }
-  summarize_columns(p);
-  for_each_row_tile(p.matrix, p.width, [p](const auto& row, int64_t column) FF_LAMBDA {
+  parallel_rows(p.transpose, p.width, [&](int64_t begin, int64_t end) { summarize_columns(p, begin, end); });
+  for_each_row_tile(p.matrix, p.width, size_of_summary(p), [p](const auto& row, int64_t column) FF_LAMBDA {
     const int64_t width = row.known(p.width), at = row.index * width + column;
     const auto sums = spread(row, row.own(p.z + at), p.summary, column, width);
     row.store(p.pull + at, row.finish(sums.first));
@@ -114,13 +125,14 @@ void node_unfairness_backward(const NodeUnfairnessBackward<T>& b, Queue) {
     grad = b.pairs;
   }
   if (!p.factored) {
-    return for_each_row_tile(p.transpose, p.width, [b, grad](const auto& row, int64_t column) FF_LAMBDA {
-      const int64_t width = row.known(b.forward.width), at = row.index * width + column;
-      const auto sums = moments<true>(row, row.own(b.forward.z + at), b.forward.z + column, width, grad);
-      store_gradient(b, row, at, sums.first);
-    });
+    return for_each_row_tile(
+        p.transpose, p.width, size_of_z(p), [b, grad](const auto& row, int64_t column) FF_LAMBDA {
+          const int64_t width = row.known(b.forward.width), at = row.index * width + column;
+          const auto sums = moments<true>(row, row.own(b.forward.z + at), b.forward.z + column, width, grad);
+          store_gradient(b, row, at, sums.first);
+        });
   }
-  for_each_row_tile(p.transpose, p.width, [b, grad](const auto& row, int64_t column) FF_LAMBDA {
+  for_each_row_tile(p.transpose, p.width, size_of_z(p), [b, grad](const auto& row, int64_t column) FF_LAMBDA {
     const int64_t width = row.known(b.forward.width);
     const auto pivot = row.own(b.forward.summary.vectors_of(row.index, width) + column);
     const auto sums = moments<true>(row, pivot, b.forward.z + column, width, grad);
@@ -129,7 +141,7 @@ void node_unfairness_backward(const NodeUnfairnessBackward<T>& b, Queue) {
     row.store(vectors + width, row.finish(sums.first));
     *b.summary.scalars_of(row.index, width) = row.finish_scalar(sums.scalar);
   });
-  for_each_row_tile(p.matrix, p.width, [b](const auto& row, int64_t column) FF_LAMBDA {
+  for_each_row_tile(p.matrix, p.width, size_of_summary(p), [b](const auto& row, int64_t column) FF_LAMBDA {
     const int64_t width = row.known(b.forward.width), at = row.index * width + column;
     store_gradient(b, row, at, spread(row, row.own(b.forward.z + at), b.summary, column, width).first);
   });

@@ -27,34 +27,34 @@ struct Shares {
     for_each_batch<kLongBatch<T>, false>(chunk, [&](const auto& step) FF_LAMBDA {
       const Bits other = (Bits)load_vector<kLongBatch<T>>(step.columns);
       const Bits hash = dropout_hash(*dropout.seed, head, Transposed ? other : own, Transposed ? own : other);
-      const LongBatch<T> mask = __builtin_convertvector(hash >= dropout.threshold, LongBatch<T>) * T(-dropout.scale);
+      const LongBatch<T> mask =
+          __builtin_convertvector(hash >= dropout.threshold, LongBatch<T>) * T(-dropout.scale);
       store(step.position, mask * step.load(share), mask * step.load(sloped));
     });
   }
 
   // Calls finish(walk, column, sum of share * row, sum of sloped * row) for each tile.
   template <class Finish>
-  FF_INLINE void mix(const Chunk<T>& chunk, const T* rows, int64_t stride, int64_t width, bool far,
+  FF_INLINE void mix(const Chunk<T>& chunk, const T* rows, int64_t stride, int64_t width,
                      const Finish& finish) const {
-    for_each_tile<T, Across<T, kLongBatch<T>, false>>(
-        width,
-        [&](auto walk, int64_t column) FF_LAMBDA {
-          using Walk = decltype(walk);
-          const auto totals = Walk::sum(chunk, [&](auto& sums, const auto& step) FF_LAMBDA {
-            const auto row = step.row(rows + column, stride);
-            sums.first += step.entry(share) * row;
-            sums.second += step.entry(sloped) * row;
-          });
-          finish(walk, column, Walk::finish(totals.first), Walk::finish(totals.second));
-        },
-        far);
+    const auto run = [&](auto walk, int64_t column) FF_LAMBDA {
+      using Walk = decltype(walk);
+      const auto totals = Walk::template sum<false>(chunk, [&](auto& sums, const auto& step) FF_LAMBDA {
+        const auto row = step.row(rows + column, stride);
+        sums.first += step.entry(share) * row;
+        sums.second += step.entry(sloped) * row;
+      });
+      finish(walk, column, Walk::finish(totals.first), Walk::finish(totals.second));
+    };
+    if (!with_whole_walk<T, false, Across<T, false, kLongBatch<T>>>(width, run)) with_tiles<T>(width, run);
   }
 };
 
 // Asks for the start of a batch's rows, so that they arrive while its shares are worked out.
 template <class T>
 FF_INLINE void prefetch_rows(const int32_t* columns, const T* rows, int64_t stride) {
-  FF_UNROLL for (int lane = 0; lane < kLongBatch<T>; ++lane) __builtin_prefetch(rows + columns[lane] * stride);
+  FF_UNROLL for (int lane = 0; lane < kLongBatch<T>; ++lane)
+      __builtin_prefetch(rows + columns[lane] * stride);
 }
 
 template <class T>
@@ -70,8 +70,9 @@ FF_INLINE void attend_row(const Attention<T>& p, int64_t i, int64_t head, const 
   const T lowest = -__builtin_inf(), own_score = p.score_dst[slot];
   T largest = lowest, total = 0, total_sloped = 0, inverse = 0;
   if (!Whole) prefetch_later(out, tilt, p.softmax + 2 * slot, p.slopes + slot, p.score_dst + slot);
-  if (!part.first) largest = p.softmax[2 * slot], total = p.softmax[2 * slot + 1], total_sloped = p.slopes[slot];
-  const bool far = is_far<T>(p.matrix.rows, p.heads * p.width);
+  if (!part.first)
+    largest = p.softmax[2 * slot], total = p.softmax[2 * slot + 1], total_sloped = p.slopes[slot];
+  const bool far = is_far(p.matrix, p.matrix.rows * p.heads * p.width);
   Shares<T> shares;
   PaddedChunk<T> padded;
   int64_t begin = start;
@@ -104,7 +105,7 @@ FF_INLINE void attend_row(const Attention<T>& p, int64_t i, int64_t head, const 
     total_sloped = total_sloped * carry + sum_lanes<T>(sum_sloped);
     inverse = start == end ? 0 : 1 / total;
     shares.mix(chunk, p.value + head * p.width, p.heads * p.width, p.width,
-               Whole && far,
+
                [&](auto walk, int64_t column, auto mixed, auto tilted) FF_LAMBDA {
                  if (!first) {
                    mixed += carry * walk.own(out + column);
@@ -124,8 +125,8 @@ FF_INLINE void attend_row(const Attention<T>& p, int64_t i, int64_t head, const 
   if (!part.last) p.slopes[slot] = total_sloped;
 }
 
-// Calls body(problem, row, head, the row's part, sweep). GUIDE's one head of width 16 gets its own copy of the
-// loop, whose strides and tiles are known to the compiler.
+// Calls body(problem, row, head, the row's part, sweep). GUIDE's one head of width 16 gets its own copy of
+// the loop, whose strides and tiles are known to the compiler.
 template <class T, class Body>
 void for_each_row_head(const Attention<T>& problem, const Body& shared_body) {
   for_each_sweep(problem.matrix, problem.heads * (problem.width + 4), [&](const auto sweep) {
@@ -141,8 +142,9 @@ void for_each_row_head(const Attention<T>& problem, const Body& shared_body) {
     };
     const int64_t columns = problem.heads * problem.width;
     if (problem.heads == 1 && problem.width == 16)
-      return sweep.in_parallel(problem.matrix, 16, [&](int64_t begin, int64_t end) { run(1, 16, begin, end); });
-    sweep.in_parallel(problem.matrix, columns, [&](int64_t begin, int64_t end) { run(problem.heads, problem.width, begin, end); });
+      return parallel_rows(problem.matrix, 16, [&](int64_t begin, int64_t end) { run(1, 16, begin, end); });
+    parallel_rows(problem.matrix, columns,
+                  [&](int64_t begin, int64_t end) { run(problem.heads, problem.width, begin, end); });
   });
 }
 
@@ -170,13 +172,14 @@ FF_INLINE void record_row(const AttentionBackward<T>& b, int64_t slot) {
 }
 
 template <bool Whole, class T>
-FF_INLINE void attend_column(const Attention<T>& p, const AttentionBackward<T>& b, int64_t j, int64_t head, const Part& part) {
+FF_INLINE void attend_column(const Attention<T>& p, const AttentionBackward<T>& b, int64_t j, int64_t head,
+                             const Part& part) {
   const int64_t slot = j * p.heads + head, start = part.begin, end = part.end;
   T* grad_value = b.grad_value + slot * p.width;
   const T own_score = p.score_src[slot];
   if (!Whole) prefetch_later(grad_value, p.value + slot * p.width, b.grad_src + slot, p.score_src + slot);
   T grad_src = part.first ? 0 : b.grad_src[slot];
-  const bool far = is_far<T>(p.matrix.rows, p.heads * p.width);
+  const bool far = is_far(p.matrix, p.matrix.rows * p.heads * p.width);
   Shares<T> shares;
   PaddedChunk<T> padded;
   int64_t begin = start;
@@ -197,7 +200,7 @@ FF_INLINE void attend_column(const Attention<T>& p, const AttentionBackward<T>& 
 
     grad_src -= sum_lanes<T>(offset);
     shares.mix(chunk, b.grad + head * p.width, p.heads * p.width, p.width,
-               Whole && far,
+
                [&](auto walk, int64_t column, auto mixed, auto tilted) FF_LAMBDA {
                  if (!part.first || begin != start) mixed += walk.own(grad_value + column);
                  walk.store(grad_value + column, mixed);
@@ -215,8 +218,9 @@ void similarity_attention_backward(const AttentionBackward<T>& problem, Queue) {
     const AttentionBackward<T> b = problem;
     for (int64_t slot = begin; slot < end; ++slot) record_row(b, slot);
   });
-  for_each_row_head(p, [problem](const Attention<T>& forward, int64_t j, int64_t head, const Part& part, auto sweep)
- FF_LAMBDA { attend_column<sweep.kOnly>(forward, problem, j, head, part); });
+  for_each_row_head(
+      p, [problem](const Attention<T>& forward, int64_t j, int64_t head, const Part& part, auto sweep)
+             FF_LAMBDA { attend_column<sweep.kOnly>(forward, problem, j, head, part); });
 }
 
 }  // namespace fastfair::FF_ISA

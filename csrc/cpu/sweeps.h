@@ -6,7 +6,6 @@
 
 #include "common/problems.h"
 #include "cpu/simd.h"
-#include "cpu/threads.h"
 
 namespace fastfair::FF_ISA {
 
@@ -18,11 +17,6 @@ struct Part {
 
 struct OnlySweep {
   static constexpr bool kOnly = true;
-
-  template <class T, class Body>
-  FF_INLINE void in_parallel(const Csr<T>& matrix, int64_t width, const Body& body) const {
-    parallel_rows(matrix, width, body);
-  }
 
   template <class T>
   FF_INLINE Part part(const Csr<T>& matrix, int64_t row) const {
@@ -40,13 +34,8 @@ class Sweep {
  public:
   static constexpr bool kOnly = false;
 
-  FF_INLINE Sweep(int64_t index, int64_t count) : from_(kWhole * index / count), to_(kWhole * (index + 1) / count) {}
-
-  // A task's first rows are not prefetched, so tasks are long.
-  template <class T, class Body>
-  FF_INLINE void in_parallel(const Csr<T>& matrix, int64_t, const Body& body) const {
-    parallel_rows_in(lesser<int64_t>(1 + matrix.rows / 64, 2048), matrix, body);
-  }
+  FF_INLINE Sweep(int64_t index, int64_t count)
+      : from_(kWhole * index / count), to_(kWhole * (index + 1) / count) {}
 
   // Also asks for a later row's part, since the processor cannot foresee the jumps.
   template <class T>
@@ -68,7 +57,8 @@ class Sweep {
     const int64_t start = matrix.offsets[row], length = matrix.offsets[row + 1] - start;
     const auto at = [&](int64_t share) FF_LAMBDA { return (length * share / kWhole + kGrain / 2) & -kGrain; };
     const int64_t begin = lesser(at(from_), length), end = to_ == kWhole ? length : lesser(at(to_), length);
-    return {start + begin, start + end, begin == 0, end == length, begin < end || (length == 0 && to_ == kWhole)};
+    return {start + begin, start + end, begin == 0, end == length,
+            begin < end || (length == 0 && to_ == kWhole)};
   }
 
   int64_t from_, to_;

@@ -16,6 +16,9 @@ void run_tasks(int64_t tasks, int64_t most_workers, Task task, const void* conte
 // The first row of a task, when rows are cut into `tasks` runs of about equal cost.
 int64_t first_row(const int64_t* offsets, int64_t rows, int64_t task, int64_t tasks);
 
+// std::lower_bound, for code that may not inline the standard library.
+int64_t first_at_least(const int64_t* ascending, int64_t count, int64_t value);
+
 // How many tasks repay their overhead, for work on this many items of this width.
 int64_t task_count(int64_t items, int64_t width);
 
@@ -43,16 +46,12 @@ static void parallel_range(int64_t items, int64_t width, const Body& body) {
 
 // body(begin, end), over the rows of a sparse matrix
 template <class Matrix, class Body>
-static void parallel_rows_in(int64_t tasks, const Matrix& matrix, const Body& body) {
+static void parallel_rows(const Matrix& matrix, int64_t width, const Body& body) {
+  const int64_t tasks = task_count(matrix.entries + kRowCost * matrix.rows, width);
   parallel_tasks(tasks, [&](int64_t task, int64_t) {
     body(first_row(matrix.offsets, matrix.rows, task, tasks),
          first_row(matrix.offsets, matrix.rows, task + 1, tasks));
   });
-}
-
-template <class Matrix, class Body>
-static void parallel_rows(const Matrix& matrix, int64_t width, const Body& body) {
-  parallel_rows_in(task_count(matrix.entries + kRowCost * matrix.rows, width), matrix, body);
 }
 
 }  // namespace fastfair

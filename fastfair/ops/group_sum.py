@@ -32,7 +32,7 @@ def _forward(sums: Tensor, values: Tensor, group: Tensor | None, num_groups: int
 
 
 def fill_group_sums(sums: Tensor, values: Tensor, group: Tensor | None) -> None:
-    partial = values.new_empty(min(1 + len(values) // _NODES_IN_A_PART, 256), len(sums), dtype=torch.float64)
+    partial = values.new_empty(min(1 + values.shape[0] // _NODES_IN_A_PART, 256), sums.shape[0], dtype=torch.float64)
     _native.launch("group_sum", values, group, partial, sums)
 
 

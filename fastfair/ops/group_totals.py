@@ -77,7 +77,7 @@ _BY_NODES = f"Tensor? group, SymInt num_groups, SymInt majority, bool factored, 
     lambda z, group, count, _, factored, *sparse: (z.new_empty(1 + count), *allocate_kept(z, factored, sparse)),
 )
 def _by_nodes(outputs: tuple[Tensor, ...], z: Tensor, group: Tensor | None, *structure: Any) -> None:
-    fill((unfairness := z.new_empty(len(z)), *outputs[1:]), z, *structure[2:])
+    fill((unfairness := z.new_empty(z.shape[0]), *outputs[1:]), z, *structure[2:])
     fill_group_sums(outputs[0], unfairness, group)
 
 

@@ -33,8 +33,7 @@ def group_unfairness(z: Tensor, sim: Similarity, group: Tensor, num_groups: int 
     if (grouping := next(known, None)) is None:
         grouping = Grouping(sim, group, num_groups)
         sim.recent_groupings = [grouping, *sim.recent_groupings][:_REMEMBERED]
-    totals = grouping.totals(z, sim)
-    return totals[1:] / grouping.pairs.to(totals.dtype)
+    return grouping.totals(z, sim)[1:] / grouping.pairs
 
 
 class Grouping:

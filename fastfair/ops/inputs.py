@@ -62,7 +62,9 @@ def padded(x: Tensor) -> Tensor:
     width = x.shape[-1]
     wanted = 1 if width <= 1 else 4 if width <= 4 else (width + 7) // 8 * 8
     x = widened(x)
-    return x.contiguous() if wanted == width else torch.nn.functional.pad(x, (0, wanted - width))
+    if wanted == width or (width == 2 and _native.has_shortcuts(x.device)):
+        return x.contiguous()
+    return torch.nn.functional.pad(x, (0, wanted - width))
 
 
 def padded_embeddings(z: Tensor) -> Tensor:

@@ -1,0 +1,82 @@
+// The walk for width 1, which has an entry in each lane.
+#pragma once
+
+#include "cpu/chunk.h"
+#include "cpu/gather.h"
+
+namespace fastfair::FF_ISA {
+
+// A batch of entries. In a `Partial` one, the lanes that lie past the row read as zero.
+template <class T, int Lanes, bool Partial, bool Far>
+struct BatchStep {
+  using V = Vector<T, Lanes>;
+  const int32_t* columns;
+  int64_t position;
+  int64_t count;
+
+  FF_INLINE V or_else(V x, T fill) const {
+    if constexpr (!Partial) return x;
+    using Bits = typename FloatBits<T>::Bits;
+    using Mask = Vector<Bits, Lanes>;
+    constexpr Bits k1 = ~Bits(0);
+    static constexpr Bits kMasks[16] = {k1, k1, k1, k1, k1, k1, k1, k1};
+    const Mask mask = load_vector<Lanes>(kMasks + 8 - count);
+    return (V)(((Mask)x & mask) | ((Mask)(fill - V{}) & ~mask));
+  }
+
+  FF_INLINE V load(const T* array) const { return or_else(load_vector<Lanes>(array + position), 0); }
+
+  FF_INLINE V fetch(const T* array, int64_t stride) const {
+    if (Far) prefetch_neighbours<Lanes>(columns, array, stride);
+    return or_else(gather<Lanes>(array, columns, stride), 0);
+  }
+
+  template <int Fields>
+  FF_INLINE Record<V, Fields> records(const T* array, int64_t stride) const {
+    if (Far) prefetch_neighbours<Lanes>(columns, array, stride);
+    auto record = gather_records<Fields, Lanes>(array, columns, stride);
+    FF_UNROLL for (int i = 0; i < Fields; ++i) record.field[i] = or_else(record.field[i], 0);
+    return record;
+  }
+
+  FF_INLINE Pack<T, Lanes> entry(const T* array) const { return {{load(array)}}; }
+  FF_INLINE Pack<T, Lanes> node(const T* array) const { return {{fetch(array, 1)}}; }
+  FF_INLINE Pack<T, Lanes> row(const T* array, int64_t stride) const { return {{fetch(array, stride)}}; }
+};
+
+template <int Lanes, bool Streaming, bool Far = false, class T, class Body>
+FF_INLINE void for_each_batch(const Chunk<T>& chunk, const Body& body) {
+  int64_t at = 0;
+  for (; at + Lanes < chunk.count; at += Lanes) {
+    if (Streaming) chunk.prefetch_after(at);
+    body(BatchStep<T, Lanes, false, Far>{chunk.columns + at, at, Lanes});
+  }
+  if (Streaming) chunk.prefetch_after(at);
+  body(BatchStep<T, Lanes, true, Far>{chunk.columns + at, at, chunk.count - at});
+}
+
+template <class T, bool Far = false, int Lanes = kBatch<T>>
+struct Across {
+  using Value = Pack<T, Lanes>;
+  using Totals = Sums<Value, Value>;
+  static constexpr int kWidth = 1;
+
+  // The width as the compiler should see it.
+  static FF_INLINE int64_t known(int64_t) { return 1; }
+  static FF_INLINE Value own(const T* from) { return *from - Value{}; }
+  // Turns a sum that is spread over the lanes into the form that `own` gives.
+  static FF_INLINE Value finish(const Value& sum) { return sum.sum() - Value{}; }
+  static FF_INLINE T finish_scalar(const Value& sum) { return sum.sum(); }
+  static FF_INLINE T total(const Value& x) { return x.part[0][0]; }
+  static FF_INLINE T dot(const Value& a, const Value& b) { return total(a * b); }
+  static FF_INLINE void store(T* to, const Value& x) { *to = x.part[0][0]; }
+
+  template <bool Streaming, class Body>
+  static FF_INLINE Totals sum(const Chunk<T>& chunk, const Body& body) {
+    Totals sums;
+    for_each_batch<Lanes, Streaming, Far>(chunk, [&](const auto& step) FF_LAMBDA { body(sums, step); });
+    return sums;
+  }
+};
+
+}  // namespace fastfair::FF_ISA
