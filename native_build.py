@@ -136,7 +136,7 @@ def cuda_link_flags(nvcc: str) -> list[str]:
 
 def bindings_unit(flags: Sequence[str] = ()) -> Unit:
     includes = [f"-isystem{path}" for path in (pybind11.get_include(), sysconfig.get_paths()["include"])]
-    return Unit("bindings", SOURCE / "bindings.cpp", host_command("-Os", *includes, *flags))
+    return Unit("bindings", SOURCE / "bindings/module.cpp", host_command("-Os", *includes, *flags))
 
 
 def build(units: Sequence[Unit], folder: Path, link_flags: Sequence[str] = ()) -> Path:

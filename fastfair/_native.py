@@ -99,16 +99,19 @@ class Op:
             return self.registered(*inputs)
         return self._recorded(*inputs) if torch.is_grad_enabled() else self._run(*inputs)
 
-    def differentiate(self, gradient: Callable[..., Any], save: Callable[..., None]) -> None:
-        """As `torch.library.register_autograd`."""
+    def differentiate(self, gradient: Callable[..., Any], save: Callable[..., None], leading: int) -> None:
+        """As `torch.library.register_autograd`. Inputs after the `leading` ones are constants."""
         torch.library.register_autograd(self.registered, gradient, setup_context=save, lib=_library)
 
-        def forward(ctx: Any, *inputs: Any) -> Any:
+        # Autograd spends time on each tensor that it is shown, so the constants pass as one tuple.
+        def forward(ctx: Any, *packed: Any) -> Any:
+            inputs = packed[:-1] + packed[-1]
             save(ctx, inputs, outputs := self._run(*inputs))
             return outputs
 
         methods = {"forward": staticmethod(forward), "backward": staticmethod(gradient)}
-        self._recorded = type(self.registered._opname, (torch.autograd.Function,), methods).apply  # type: ignore[attr-defined]
+        apply = type(self.registered._opname, (torch.autograd.Function,), methods).apply  # type: ignore[attr-defined]
+        self._recorded = lambda *inputs: apply(*inputs[:leading], inputs[leading:])
 
     def _run(self, *inputs: Any) -> Any:
         outputs = self._allocate(*inputs)

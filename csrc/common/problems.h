@@ -69,6 +69,7 @@ struct NodeUnfairnessBackward {
   Summary<T> summary;  // scratch
   T* pairs;            // scratch, [N, 2]: at width 1, z beside grad, so that one load fetches both
   T* grad_z;
+  T more_pull;  // on a CPU, added to each grad_i in the first term
 };
 
 // The sums of r by group, from the factor with each column split into a piece for each group.
@@ -143,7 +144,7 @@ struct Attention {
   T* softmax;  // [N, H, 2]: the largest logit, and 1 / sum exp(logit - largest)
   // For a CPU.
   const int64_t* order;  // in which to visit the rows, or null
-  T* slopes;  // scratch for the forward pass, [N, H]
+  T* slopes;             // scratch for the forward pass, [N, H]
 };
 
 template <class T>

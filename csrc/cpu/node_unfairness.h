@@ -113,7 +113,8 @@ void node_unfairness(const NodeUnfairness<T>& p, Queue) {
 template <class Row, class T>
 FF_INLINE void store_gradient(const NodeUnfairnessBackward<T>& b, const Row& row, int64_t at,
                               const typename Row::Value& incoming) {
-  row.store(b.grad_z + at, T(2) * (b.grad[row.index] * row.own(b.forward.pull + at) + row.finish(incoming)));
+  row.store(b.grad_z + at,
+            T(2) * ((b.grad[row.index] + b.more_pull) * row.own(b.forward.pull + at) + row.finish(incoming)));
 }
 
 template <class T>

@@ -28,10 +28,6 @@ def group_sum(values: Tensor, group: Tensor | None, num_groups: int) -> Tensor:
     lambda values, group, num_groups: values.new_empty(1 + num_groups),
 )
 def _forward(sums: Tensor, values: Tensor, group: Tensor | None, num_groups: int) -> None:
-    fill_group_sums(sums, values, group)
-
-
-def fill_group_sums(sums: Tensor, values: Tensor, group: Tensor | None) -> None:
     partial = values.new_empty(min(1 + values.shape[0] // _NODES_IN_A_PART, 256), sums.shape[0], dtype=torch.float64)
     _native.launch("group_sum", values, group, partial, sums)
 
@@ -57,5 +53,5 @@ def _second_gradient(ctx: Any, direction: Tensor) -> tuple[Tensor, None]:
     return _forward(direction, *ctx.saved_tensors, ctx.size - 1), None
 
 
-_forward.differentiate(_gradient, _save)
-_backward.differentiate(_second_gradient, _save)
+_forward.differentiate(_gradient, _save, 1)
+_backward.differentiate(_second_gradient, _save, 1)

@@ -8,6 +8,7 @@ from fastfair import _checks
 from fastfair.ops.group_sum import slots_of
 from fastfair.ops.group_totals import Plan, group_totals, plan_for
 from fastfair.ops.inputs import check_device, check_floats, check_similarity
+from fastfair.reference.precision import working_dtype
 from fastfair.similarity import Similarity
 
 _REMEMBERED = 4
@@ -27,13 +28,15 @@ def group_unfairness(z: Tensor, sim: Similarity, group: Tensor, num_groups: int 
     check_similarity(sim)
     group = group_tensor(group, sim.num_nodes)
     check_device("group", group, sim)
-    if num_groups is not None and (torch.compiler.is_compiling() or group.device.type != "cpu"):
-        return group_totals(z, sim, group, num_groups)[1:] / pairs_by_group(sim, group, num_groups)
-    known = (old for old in sim.recent_groupings if old.asked == num_groups and torch.equal(old.group, group))
-    if (grouping := next(known, None)) is None:
+    if num_groups is not None and (torch.compiler.is_compiling() or not group.is_cpu):
+        return group_totals(z, sim, group, num_groups, pairs=pairs_by_group(sim, group, num_groups))
+    for grouping in sim.recent_groupings:
+        if grouping.asked == num_groups and torch.equal(grouping.group, group):
+            break
+    else:
         grouping = Grouping(sim, group, num_groups)
         sim.recent_groupings = [grouping, *sim.recent_groupings][:_REMEMBERED]
-    return grouping.totals(z, sim)[1:] / grouping.pairs
+    return grouping.totals(z, sim, grouping.pairs)
 
 
 class Grouping:
@@ -59,9 +62,10 @@ class Grouping:
                 self._plans[dtype] = plan_for(sim, dtype, self.group, self.count)
         return self._plans.get(dtype)
 
-    def totals(self, z: Tensor, sim: Similarity) -> Tensor:
+    def totals(self, z: Tensor, sim: Similarity, pairs: Tensor | None = None) -> Tensor:
+        """As `group_totals`."""
         check_floats("z", z)
-        return group_totals(z, sim, self.group, self.count, self.plan(sim, torch.promote_types(z.dtype, torch.float32)))
+        return group_totals(z, sim, self.group, self.count, self.plan(sim, working_dtype(z)), pairs)
 
 
 def group_tensor(group: Any, num_nodes: int) -> Tensor:

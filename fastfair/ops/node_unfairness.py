@@ -31,11 +31,22 @@ def allocate_kept(z: Tensor, factored: bool, sparse: tuple[Tensor, ...]) -> tupl
     return z.new_empty(z.shape), allocate_summary(z, sparse[CSR_TENSORS].shape[0] - 1 if factored else 0)
 
 
-def fill(outputs: tuple[Tensor, ...], z: Tensor, factored: bool, *sparse: Tensor) -> None:
+_STRUCTURE = f"bool factored, {SPARSE_SCHEMA}"
+
+
+@_native.define(
+    f"node_unfairness(Tensor z, {_STRUCTURE}) -> (Tensor, Tensor, Tensor)",
+    lambda z, factored, *sparse: (z.new_empty(z.shape[0]), *allocate_kept(z, factored, sparse)),
+)
+def _forward(outputs: tuple[Tensor, ...], z: Tensor, factored: bool, *sparse: Tensor) -> None:
     _native.launch("node_unfairness", z, *split_sparse(sparse), factored, *outputs)
 
 
-def fill_gradient(
+@_native.define(
+    f"node_unfairness_backward(Tensor grad, Tensor z, Tensor pull, Tensor summary, {_STRUCTURE}) -> Tensor",
+    allocate_gradient,
+)
+def _backward(
     grad_z: Tensor, grad: Tensor, z: Tensor, pull: Tensor, summary: Tensor, factored: bool, *sparse: Tensor
 ) -> None:
     scratch = _native.scratch_like(summary), z.new_empty(z.shape[0], 2)
@@ -44,13 +55,4 @@ def fill_gradient(
     )
 
 
-_STRUCTURE = f"bool factored, {SPARSE_SCHEMA}"
-_forward = _native.define(
-    f"node_unfairness(Tensor z, {_STRUCTURE}) -> (Tensor, Tensor, Tensor)",
-    lambda z, factored, *sparse: (z.new_empty(z.shape[0]), *allocate_kept(z, factored, sparse)),
-)(fill)
-_backward = _native.define(
-    f"node_unfairness_backward(Tensor grad, Tensor z, Tensor pull, Tensor summary, {_STRUCTURE}) -> Tensor",
-    allocate_gradient,
-)(fill_gradient)
 register_quadratic(_forward, _backward)

@@ -35,4 +35,4 @@ def _gradient(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return _product(grad, *ctx.sparse[CSR_TENSORS:], *ctx.sparse[:CSR_TENSORS]), *[None] * len(ctx.sparse)
 
 
-_product.differentiate(_gradient, _save)
+_product.differentiate(_gradient, _save, 1)

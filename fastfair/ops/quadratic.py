@@ -45,8 +45,8 @@ def register_quadratic(forward: Any, backward: Any) -> None:
             by_z = backward(grad, direction, *kept, *ctx.structure)
         return by_grad, by_z, *[None] * (kept_count + len(ctx.structure))
 
-    forward.differentiate(gradient, save)
-    backward.differentiate(second_gradient, save_backward)
+    forward.differentiate(gradient, save, 1)
+    backward.differentiate(second_gradient, save_backward, 2 + kept_count)
 
 
 def allocate_gradient(grad: Tensor, z: Tensor, *_: Any) -> Tensor:

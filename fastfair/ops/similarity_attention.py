@@ -133,8 +133,8 @@ def _second_gradient(ctx: Any, *directions: Tensor) -> tuple[Tensor | None, ...]
     return *torch.func.vjp(first_gradient, *ctx.saved_tensors)[1](directions), *[None] * (3 + len(ctx.settings))
 
 
-_forward.differentiate(_gradient, _save)
-_backward.differentiate(_second_gradient, _save_backward)
+_forward.differentiate(_gradient, _save, 3)
+_backward.differentiate(_second_gradient, _save_backward, 7)
 
 
 class _Sharded(torch.autograd.Function):

@@ -1,0 +1,95 @@
+// Attention, and the other layers of the networks.
+#pragma once
+
+#include "bindings/dispatch.h"
+
+namespace fastfair::bindings {
+
+// value, score_dst, score_src, out, tilt, softmax
+using AttentionTensors = std::array<Tensor, 6>;
+
+template <class T>
+Attention<T> attention_view(const Views& views, const AttentionTensors& tensors, const CsrTensors& matrix,
+                            double negative_slope, double dropout, const OptionalTensor& seed,
+                            const OptionalTensor& order) {
+  const auto& [value, score_dst, score_src, out, tilt, softmax] = tensors;
+  const int64_t nodes = value.size(0), heads = value.size(1), width = padded_width(value, 2),
+                slots = nodes * heads;
+  if (!(dropout >= 0 && dropout < 1)) throw std::invalid_argument("dropout must be in [0, 1)");
+  return {views.csr<T>(matrix, nodes),
+          heads,
+          width,
+          views.get<T>(value, slots * width, "value"),
+          views.get<T>(score_dst, slots, "score_dst"),
+          views.get<T>(score_src, slots, "score_src"),
+          T(negative_slope),
+          {views.get<int64_t>(seed, 1, "seed"), uint32_t(dropout * 0x1p32), 1 / (1 - dropout)},
+          views.get<T>(out, slots * width, "out"),
+          views.get<T>(tilt, slots * width, "tilt"),
+          views.get<T>(softmax, slots * 2, "softmax"),
+          views.get<int64_t>(order, nodes, "order")};
+}
+
+inline void similarity_attention(uintptr_t stream, AttentionTensors tensors, CsrTensors matrix,
+                                 double negative_slope, double dropout, OptionalTensor seed,
+                                 OptionalTensor order, Tensor slopes) {
+  dispatch(tensors[0], stream, [&](auto zero, const auto& kernels, const Views& views, Queue queue) {
+    using T = decltype(zero);
+    auto problem = attention_view<T>(views, tensors, matrix, negative_slope, dropout, seed, order);
+    problem.slopes = views.get<T>(slopes, problem.matrix.rows * problem.heads, "slopes");
+    kernels.similarity_attention(problem, queue);
+  });
+}
+
+inline void similarity_attention_backward(uintptr_t stream, AttentionTensors tensors, CsrTensors transpose,
+                                          double negative_slope, double dropout, OptionalTensor seed,
+                                          OptionalTensor order, Tensor grad, Tensor records,
+                                          Tensor grad_value, Tensor grad_dst, Tensor grad_src) {
+  dispatch(tensors[0], stream, [&](auto zero, const auto& kernels, const Views& views, Queue queue) {
+    using T = decltype(zero);
+    const auto forward = attention_view<T>(views, tensors, transpose, negative_slope, dropout, seed, order);
+    const int64_t slots = forward.matrix.rows * forward.heads, values = slots * forward.width;
+    kernels.similarity_attention_backward(
+        {forward, views.get<T>(grad, values, "grad"), views.get<T>(records, slots * 4, "records"),
+         views.get<T>(grad_value, values, "grad_value"), views.get<T>(grad_dst, slots, "grad_dst"),
+         views.get<T>(grad_src, slots, "grad_src")},
+        queue);
+  });
+}
+
+inline void product(uintptr_t stream, Tensor x, CsrTensors matrix, Tensor out) {
+  dispatch(x, stream, [&](auto zero, const auto& kernels, const Views& views, Queue queue) {
+    using T = decltype(zero);
+    const int64_t rows = row_count(matrix), width = padded_width(x, 1);
+    kernels.product({views.csr<T>(matrix, rows), width, views.get<T>(x, x.size(0) * width, "x"),
+                     views.get<T>(out, rows * width, "out")},
+                    queue);
+  });
+}
+
+template <class T>
+NormHead<T> norm_head_view(const Views& views, const Tensor& x, const Tensor& parameters,
+                           const OptionalTensor& out) {
+  const int64_t rows = x.size(0);
+  return {rows, views.get<T>(x, rows * kNormHeadWidth, "x"),
+          views.get<T>(parameters, 4 * kNormHeadWidth, "parameters"), views.get<T>(out, rows, "out")};
+}
+
+inline void norm_head(uintptr_t, Tensor x, Tensor parameters, Tensor out) {
+  dispatch_cpu(x, [&](auto zero, const auto& kernels, const Views& views) {
+    kernels.norm_head(norm_head_view<decltype(zero)>(views, x, parameters, out));
+  });
+}
+
+inline void norm_head_backward(uintptr_t, Tensor x, Tensor parameters, Tensor grad, Tensor grad_x,
+                               Tensor partial) {
+  dispatch_cpu(x, [&](auto zero, const auto& kernels, const Views& views) {
+    using T = decltype(zero);
+    kernels.norm_head_backward({norm_head_view<T>(views, x, parameters, std::nullopt),
+                                views.get<T>(grad, x.size(0), "grad"), partial.size(0),
+                                views.get<T>(grad_x, x.count(), "grad_x"),
+                                views.get<T>(partial, partial.size(0) * parameters.count(), "partial")});
+  });
+}
+
+}  // namespace fastfair::bindings
