@@ -1,17 +1,14 @@
 """Times each way of doing a job in the same run, and prints them side by side."""
 
-import ctypes
-import gc
 import platform
-import re
 import time
 from collections import defaultdict
-from pathlib import Path
 
 import pytest
 import torch
 
 from benchmarks import graphs
+from benchmarks.measuring import peak_memory
 from fastfair import _native
 
 RESULTS = defaultdict(dict)
@@ -43,28 +40,6 @@ def pytest_generate_tests(metafunc):
 def graph(request):
     option = request.config.option
     return graphs.Workload(request.param, torch.device(option.device), getattr(torch, option.dtype))
-
-
-def _resident(field):
-    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
-
-
-def peak_memory(run, on_gpu):
-    """The most that one call adds, in bytes."""
-    vars(_native._kept).clear()
-    gc.collect()
-    if on_gpu:
-        torch.cuda.reset_peak_memory_stats()
-        before = torch.cuda.memory_allocated()
-        run()
-        return torch.cuda.max_memory_allocated() - before
-    if platform.libc_ver()[0] != "glibc":
-        return None
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")
-    before = _resident("VmRSS")
-    run()
-    return _resident("VmHWM") - before
 
 
 @pytest.fixture

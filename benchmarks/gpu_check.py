@@ -39,7 +39,7 @@ def steps(on_gpu):
             *bench,
             "benchmarks",
             "-k",
-            "(unfairness or similarity or gradient_distance) and not bench_scaling and not reference",
+            "(unfairness or similarity or gradient_distance) and not reference",
         ],
         150,
     )

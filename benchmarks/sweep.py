@@ -1,7 +1,6 @@
 """Times each op beside its baselines over graphs, widths, heads, groups, dtypes, instruction sets and threads."""
 
 import argparse
-import time
 from dataclasses import dataclass, replace
 from functools import partial
 from statistics import median
@@ -12,6 +11,7 @@ import fastfair as ff
 from benchmarks import baselines, bench_gradient_distance, graphs
 from benchmarks.bench_similarity_attention import attention
 from benchmarks.bench_unfairness import node_unfairness
+from benchmarks.measuring import seconds
 from benchmarks.ways import compiled, with_gradient
 from fastfair import _native
 
@@ -114,18 +114,6 @@ def jobs(graph, case, with_compile):
         yield from [pair_job(graph, case)] * (case.heads == 1)
     if case.groups == 2 and case.heads == 1 and not graph:
         yield from distance_jobs(case, with_compile)
-
-
-def seconds(calls, budget):
-    """The median time of each call. They take turns in bursts, as each pays for the memory that the last one freed."""
-    times, start = [[] for _ in calls], time.perf_counter()
-    while time.perf_counter() < start + budget:
-        for call, own in zip(calls, times, strict=True):
-            burst = time.perf_counter()
-            while (began := time.perf_counter()) < burst + budget / 10:
-                call()
-                own.append(time.perf_counter() - began)
-    return list(map(median, times))
 
 
 def main():

@@ -10,8 +10,7 @@ using AttentionTensors = std::array<Tensor, 6>;
 
 template <class T>
 Attention<T> attention_view(const Views& views, const AttentionTensors& tensors, const CsrTensors& matrix,
-                            double negative_slope, double dropout, const OptionalTensor& seed,
-                            const OptionalTensor& order) {
+                            double negative_slope, double dropout, const OptionalTensor& seed) {
   const auto& [value, score_dst, score_src, out, tilt, softmax] = tensors;
   const int64_t nodes = value.size(0), heads = value.size(1), width = padded_width(value, 2),
                 slots = nodes * heads;
@@ -26,28 +25,25 @@ Attention<T> attention_view(const Views& views, const AttentionTensors& tensors,
           {views.get<int64_t>(seed, 1, "seed"), uint32_t(dropout * 0x1p32), 1 / (1 - dropout)},
           views.get<T>(out, slots * width, "out"),
           views.get<T>(tilt, slots * width, "tilt"),
-          views.get<T>(softmax, slots * 2, "softmax"),
-          views.get<int64_t>(order, nodes, "order")};
+          views.get<T>(softmax, slots * 2, "softmax")};
 }
 
 inline void similarity_attention(uintptr_t stream, AttentionTensors tensors, CsrTensors matrix,
-                                 double negative_slope, double dropout, OptionalTensor seed,
-                                 OptionalTensor order, Tensor slopes) {
+                                 double negative_slope, double dropout, OptionalTensor seed, Tensor slopes) {
   dispatch(tensors[0], stream, [&](auto zero, const auto& kernels, const Views& views, Queue queue) {
     using T = decltype(zero);
-    auto problem = attention_view<T>(views, tensors, matrix, negative_slope, dropout, seed, order);
+    auto problem = attention_view<T>(views, tensors, matrix, negative_slope, dropout, seed);
     problem.slopes = views.get<T>(slopes, problem.matrix.rows * problem.heads, "slopes");
     kernels.similarity_attention(problem, queue);
   });
 }
 
 inline void similarity_attention_backward(uintptr_t stream, AttentionTensors tensors, CsrTensors transpose,
-                                          double negative_slope, double dropout, OptionalTensor seed,
-                                          OptionalTensor order, Tensor grad, Tensor records,
+                                          double negative_slope, double dropout, OptionalTensor seed, Tensor grad, Tensor records,
                                           Tensor grad_value, Tensor grad_dst, Tensor grad_src) {
   dispatch(tensors[0], stream, [&](auto zero, const auto& kernels, const Views& views, Queue queue) {
     using T = decltype(zero);
-    const auto forward = attention_view<T>(views, tensors, transpose, negative_slope, dropout, seed, order);
+    const auto forward = attention_view<T>(views, tensors, transpose, negative_slope, dropout, seed);
     const int64_t slots = forward.matrix.rows * forward.heads, values = slots * forward.width;
     kernels.similarity_attention_backward(
         {forward, views.get<T>(grad, values, "grad"), views.get<T>(records, slots * 4, "records"),

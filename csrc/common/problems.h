@@ -142,9 +142,7 @@ struct Attention {
   T* out;
   T* tilt;     // the derivative of out_i by score_dst_i
   T* softmax;  // [N, H, 2]: the largest logit, and 1 / sum exp(logit - largest)
-  // For a CPU.
-  const int64_t* order;  // in which to visit the rows, or null
-  T* slopes;             // scratch for the forward pass, [N, H]
+  T* slopes;  // scratch for a CPU's forward pass, [N, H]
 };
 
 template <class T>
@@ -213,18 +211,19 @@ struct PairMlp {
   T* out;
 };
 
-constexpr int kClassStep = 8;
+constexpr int kClassStep = 8, kFeatureStep = 16;
 
 template <class T>
 struct LinearSteps {
-  int64_t nodes, features, classes;
-  int64_t stride;  // the classes, padded to a multiple of kClassStep
+  int64_t nodes, classes;
+  int64_t features;  // padded to a multiple of kFeatureStep
+  int64_t stride;    // the classes, padded to a multiple of kClassStep
   int64_t done, steps;
   double rate;
   const T* x;
   const int64_t* y;
-  T* weight;  // [features, stride]
-  T* state;   // [3, features, stride]: Adam's two moments, and scratch
+  T* weight;  // [stride, features]
+  T* state;   // [3, stride, features]: Adam's two moments, and scratch
   T* errors;  // scratch, [nodes, stride]
 };
 

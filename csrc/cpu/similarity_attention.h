@@ -10,6 +10,27 @@
 
 namespace fastfair::FF_ISA {
 
+// One head's columns of the values, or of their gradient.
+template <class T>
+struct HeadColumns {
+  const T* rows;
+  int64_t stride, width;
+  bool far;
+
+  FF_INLINE HeadColumns(const Attention<T>& p, const T* all, int64_t head)
+      : rows(all + head * p.width),
+        stride(p.heads * p.width),
+        width(p.width),
+        far(is_far(p.matrix, p.matrix.rows * stride)) {}
+
+  // Asks for the start of a batch's rows, so that they arrive while its shares are worked out.
+  FF_INLINE void prefetch(const int32_t* columns) const {
+    if (!far) return;
+    FF_UNROLL for (int lane = 0; lane < kLongBatch<T>; ++lane)
+        __builtin_prefetch(rows + columns[lane] * stride);
+  }
+};
+
 template <class T>
 struct Shares {
   alignas(64) T share[kChunk];
@@ -35,27 +56,20 @@ struct Shares {
 
   // Calls finish(walk, column, sum of share * row, sum of sloped * row) for each tile.
   template <class Finish>
-  FF_INLINE void mix(const Chunk<T>& chunk, const T* rows, int64_t stride, int64_t width,
-                     const Finish& finish) const {
+  FF_INLINE void mix(const Chunk<T>& chunk, const HeadColumns<T>& from, const Finish& finish) const {
     const auto run = [&](auto walk, int64_t column) FF_LAMBDA {
       using Walk = decltype(walk);
       const auto totals = Walk::template sum<false>(chunk, [&](auto& sums, const auto& step) FF_LAMBDA {
-        const auto row = step.row(rows + column, stride);
+        const auto row = step.row(from.rows + column, from.stride);
         sums.first += step.entry(share) * row;
         sums.second += step.entry(sloped) * row;
       });
       finish(walk, column, Walk::finish(totals.first), Walk::finish(totals.second));
     };
-    if (!with_whole_walk<T, false, Across<T, false, kLongBatch<T>>>(width, run)) with_tiles<T>(width, run);
+    if (!with_whole_walk<T, false, Across<T, false, kLongBatch<T>>>(from.width, run))
+      with_tiles<T, FF_VECTOR_BYTES == 64 ? 8 : 4>(from.width, run);
   }
 };
-
-// Asks for the start of a batch's rows, so that they arrive while its shares are worked out.
-template <class T>
-FF_INLINE void prefetch_rows(const int32_t* columns, const T* rows, int64_t stride) {
-  FF_UNROLL for (int lane = 0; lane < kLongBatch<T>; ++lane)
-      __builtin_prefetch(rows + columns[lane] * stride);
-}
 
 template <class T>
 FF_INLINE LongBatch<T> logit_slope(LongBatch<T> score, LongBatch<T> weight, T negative_slope) {
@@ -72,7 +86,7 @@ FF_INLINE void attend_row(const Attention<T>& p, int64_t i, int64_t head, const 
   if (!Whole) prefetch_later(out, tilt, p.softmax + 2 * slot, p.slopes + slot, p.score_dst + slot);
   if (!part.first)
     largest = p.softmax[2 * slot], total = p.softmax[2 * slot + 1], total_sloped = p.slopes[slot];
-  const bool far = is_far(p.matrix, p.matrix.rows * p.heads * p.width);
+  const HeadColumns<T> values(p, p.value, head);
   Shares<T> shares;
   PaddedChunk<T> padded;
   int64_t begin = start;
@@ -83,7 +97,7 @@ FF_INLINE void attend_row(const Attention<T>& p, int64_t i, int64_t head, const 
       const LongBatch<T> score = own_score + step.fetch(p.score_src + head, p.heads);
       const LongBatch<T> slope = logit_slope(score, step.load(chunk.weights), p.negative_slope);
       const LongBatch<T> logit = step.or_else(slope * score, lowest);
-      if (far) prefetch_rows(step.columns, p.value + head * p.width, p.heads * p.width);
+      values.prefetch(step.columns);
       top = greater(top, logit);
       shares.store(step.position, logit, slope);
     });
@@ -104,20 +118,18 @@ FF_INLINE void attend_row(const Attention<T>& p, int64_t i, int64_t head, const 
     total = total * carry + sum_lanes<T>(sum);
     total_sloped = total_sloped * carry + sum_lanes<T>(sum_sloped);
     inverse = start == end ? 0 : 1 / total;
-    shares.mix(chunk, p.value + head * p.width, p.heads * p.width, p.width,
-
-               [&](auto walk, int64_t column, auto mixed, auto tilted) FF_LAMBDA {
-                 if (!first) {
-                   mixed += carry * walk.own(out + column);
-                   tilted += carry * walk.own(tilt + column);
-                 }
-                 if (last) {
-                   mixed = inverse * mixed;
-                   tilted = inverse * (tilted - total_sloped * mixed);
-                 }
-                 walk.store(out + column, mixed);
-                 walk.store(tilt + column, tilted);
-               });
+    shares.mix(chunk, values, [&](auto walk, int64_t column, auto mixed, auto tilted) FF_LAMBDA {
+      if (!first) {
+        mixed += carry * walk.own(out + column);
+        tilted += carry * walk.own(tilt + column);
+      }
+      if (last) {
+        mixed = inverse * mixed;
+        tilted = inverse * (tilted - total_sloped * mixed);
+      }
+      walk.store(out + column, mixed);
+      walk.store(tilt + column, tilted);
+    });
     begin += kChunk;
   } while (begin < end);
   p.softmax[2 * slot] = largest;
@@ -134,8 +146,7 @@ void for_each_row_head(const Attention<T>& problem, const Body& shared_body) {
       const Body body = shared_body;
       Attention<T> p = problem;
       p.heads = heads, p.width = width;
-      for (int64_t at = begin; at < end; ++at) {
-        const int64_t row = sweep.kOnly && p.order ? p.order[at] : at;
+      for (int64_t row = begin; row < end; ++row) {
         const Part part = sweep.part(p.matrix, row);
         for (int64_t head = 0; head < heads && part.is_due; ++head) body(p, row, head, part, sweep);
       }
@@ -179,7 +190,7 @@ FF_INLINE void attend_column(const Attention<T>& p, const AttentionBackward<T>& 
   const T own_score = p.score_src[slot];
   if (!Whole) prefetch_later(grad_value, p.value + slot * p.width, b.grad_src + slot, p.score_src + slot);
   T grad_src = part.first ? 0 : b.grad_src[slot];
-  const bool far = is_far(p.matrix, p.matrix.rows * p.heads * p.width);
+  const HeadColumns<T> grads(p, b.grad, head);
   Shares<T> shares;
   PaddedChunk<T> padded;
   int64_t begin = start;
@@ -192,20 +203,18 @@ FF_INLINE void attend_column(const Attention<T>& p, const AttentionBackward<T>& 
       const LongBatch<T> slope = logit_slope(score, step.load(chunk.weights), p.negative_slope);
       // Clamping also keeps the product out of a fused multiply-add, so it rounds as it did forward.
       const LongBatch<T> share = exp_nonpositive<T>(lesser(slope * score, field[1]) - field[1]) * field[2];
-      if (far) prefetch_rows(step.columns, b.grad + head * p.width, p.heads * p.width);
+      grads.prefetch(step.columns);
       offset += share * slope * field[3];
       shares.store(step.position, share, share * slope);
     });
     if (p.dropout.seed) shares.template drop<true>(p.dropout, chunk, head, j);
 
     grad_src -= sum_lanes<T>(offset);
-    shares.mix(chunk, b.grad + head * p.width, p.heads * p.width, p.width,
-
-               [&](auto walk, int64_t column, auto mixed, auto tilted) FF_LAMBDA {
-                 if (!part.first || begin != start) mixed += walk.own(grad_value + column);
-                 walk.store(grad_value + column, mixed);
-                 grad_src += walk.dot(tilted, walk.own(p.value + slot * p.width + column));
-               });
+    shares.mix(chunk, grads, [&](auto walk, int64_t column, auto mixed, auto tilted) FF_LAMBDA {
+      if (!part.first || begin != start) mixed += walk.own(grad_value + column);
+      walk.store(grad_value + column, mixed);
+      grad_src += walk.dot(tilted, walk.own(p.value + slot * p.width + column));
+    });
     begin += kChunk;
   } while (begin < end);
   b.grad_src[slot] = grad_src;

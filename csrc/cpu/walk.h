@@ -65,6 +65,12 @@ FF_INLINE void tiles_from(int64_t column, int64_t width, const Body& body) {
   if constexpr (Width > 8) tiles_from<T, Width / 2>(column, width, body);
 }
 
+// Covers the width with calls of body(tile, first column), for tiles of up to this many registers.
+template <class T, int Registers = 4, class Body>
+FF_INLINE void with_tiles(int64_t width, const Body& body) {
+  tiles_from<T, Registers * kRegisterLanes<T>>(0, width, body);
+}
+
 // Whether to prefetch what a walk gathers from arrays of this many values. Within a long row the processor
 // runs ahead by itself, until the arrays leave the last cache.
 template <class T>
@@ -82,7 +88,7 @@ FF_INLINE void for_each_tile(int64_t width, const Body& body) {
   if constexpr (4 * kRegisterLanes<T> >= 16) {
     if (width == 16) return body(Tile<T, 16, true>{}, 0);
   }
-  tiles_from<T, 4 * kRegisterLanes<T>>(0, width, body);
+  with_tiles<T>(width, body);
 }
 
 template <class T, int Width, bool Far>
@@ -100,11 +106,6 @@ FF_INLINE bool with_whole_walk(int64_t width, const Body& body) {
     if (width == 16) return body(WholeWalk<T, 16, Far>{}, 0), true;
   }
   return false;
-}
-
-template <class T, class Body>
-FF_INLINE void with_tiles(int64_t width, const Body& body) {
-  tiles_from<T, 4 * kRegisterLanes<T>>(0, width, body);
 }
 
 // Calls body(row, first column) for each tile of the rows [begin, end). The body gathers from arrays of

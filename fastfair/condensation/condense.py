@@ -29,7 +29,7 @@ from fastfair.datasets.standard import (
 )
 from fastfair.nn.graph import Graph
 from fastfair.nn.scaling import FeatureScaling
-from fastfair.ops.group_unfairness import count_groups
+from fastfair.ops.group_unfairness import require_two_groups
 from fastfair.similarity import edges
 from fastfair.training.loop import Progress
 from fastfair.training.task import Task
@@ -125,8 +125,7 @@ def _fairness(fairness: str | None, method: str, data: Data, train: Tensor) -> s
         raise ValueError(f"a random subset is not trained, so it cannot take fairness={fairness!r}")
     # The direct method measures its gaps on all nodes.
     who, group = ("nodes", data.group) if method == "direct" else ("training nodes", data.group[train])
-    if count_groups(group) < 2 or len(group[group >= 0].unique()) < 2:
-        raise ValueError(f"the {who} are all in one group, but fairness needs two. Pass fairness=None.")
+    require_two_groups(group, who, "fairness needs two. Pass fairness=None.")
     return "adversarial" if fairness == "auto" and method != "direct" else fairness
 
 

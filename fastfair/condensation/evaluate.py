@@ -17,7 +17,7 @@ from fastfair.datasets.standard import as_data, count_classes, features, labelle
 from fastfair.metrics import Report
 from fastfair.metrics.audit import audit_decisions
 from fastfair.metrics.cautions import about_leaks
-from fastfair.metrics.scores import as_logits
+from fastfair.metrics.scores import as_logits, balancing_weights
 from fastfair.nn.graph import Graph
 from fastfair.nn.scaling import FeatureScaling
 from fastfair.training.loop import Progress
@@ -114,7 +114,7 @@ class Training:
         """Leaves the network at its best step. Returns the seconds spent training, without validation."""
         optimizer = Adam(network.parameters(), _RATE, self.weight_decay)
         y = self.validation.y
-        worth = 1 / y.bincount()[y].double() if self.select == "balanced_accuracy" else torch.ones_like(y)
+        worth = balancing_weights(y) if self.select == "balanced_accuracy" else torch.ones_like(y)
         best, best_score, seconds = None, -1.0, 0.0
         for start, stop in self._stretches():
             seconds += self._train(network, optimizer, train, range(start, stop))

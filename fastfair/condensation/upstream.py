@@ -19,6 +19,8 @@ from fastfair.condensation.views import View, propagated_twice
 from fastfair.nn.graph import Graph
 from fastfair.ops.linear_steps import LinearSteps
 
+_CACHED_VALUES = 2**19
+
 
 class Upstream(ABC):
     def __init__(self, model: Module, like: Tensor, num_classes: int) -> None:
@@ -75,7 +77,13 @@ class PropagatedUpstream(Upstream):
         return self._activations(torch.embedding(self._real, nodes), self.parameters)[-1]
 
     def real_gradients(self, batch: Batch) -> list[Tensor]:
-        return self._by_class(self._real, batch)
+        widest = max(max(parameter.shape) for parameter in self.parameters)
+        lines = max(1, _CACHED_VALUES // (batch.nodes.shape[1] * widest))
+        if lines >= len(batch.nodes) or not self._real.is_cpu:
+            return self._by_class(self._real, batch)
+        # A few classes at a time keep their activations in the cache.
+        parts = (Batch(*part) for part in zip(*(field.split(lines) for field in batch), strict=True))
+        return [torch.cat(layer) for layer in zip(*(self._by_class(self._real, part) for part in parts), strict=True)]
 
     def synthetic_gradients(self, x: Tensor, adjacency: Tensor | None, batch: Batch) -> list[Tensor]:
         return self._by_class(_smoothed(x, adjacency), batch)

@@ -69,9 +69,14 @@ def weighted_auc(logits: Tensor, weights: Tensor) -> Tensor:
     return 0.5 + (weights * ranks(logits if logits.dim() == 1 else logits.log_softmax(1))).sum() / len(logits)
 
 
+def balancing_weights(y: Tensor) -> Tensor:
+    """Each node's weight in a mean that counts every class alike, in float64."""
+    counts = y.bincount()
+    return 1 / (counts[y] * counts.count_nonzero()).double()
+
+
 def balanced_log_loss(logits: Tensor, y: Tensor) -> float:
-    losses, counts = -log_probabilities(logits).gather(1, y[:, None])[:, 0], y.bincount()
-    return float((y.bincount(losses) / counts)[counts > 0].mean())
+    return float(-(balancing_weights(y) * log_probabilities(logits).gather(1, y[:, None])[:, 0]).sum())
 
 
 def geary_c(z: Tensor, sim: Similarity) -> float:

@@ -85,6 +85,11 @@ def count_groups(group: Tensor, num_groups: int | None = None) -> int:
     return int(group.max()) + 1
 
 
+def require_two_groups(group: Tensor, who: str, need: str) -> None:
+    if count_groups(group) < 2 or len(group[group >= 0].unique()) < 2:
+        raise ValueError(f"the {who} are all in one group, but {need}")
+
+
 def pairs_by_group(sim: Similarity, group: Tensor, num_groups: int) -> Tensor:
     """m_p, [G]."""
     return group.new_zeros(1 + num_groups).index_add(0, slots_of(group, num_groups), sim.row_lengths())[1:]

@@ -9,17 +9,18 @@ class LinearSteps:
 
     def __init__(self, weight: Tensor, bias: Tensor, rate: float) -> None:
         self._weight, self._bias, self._rate, self._done = weight.detach(), bias.detach(), rate, 0
-        # The kernel holds Wᵀ with the bias as one more row, and the classes padded to whole vectors.
-        self._packed = weight.new_zeros(weight.shape[1] + 1, -(-len(weight) // 8) * 8)
+        classes, features = weight.shape
+        # The kernel holds the bias as one more column, and pads both sides to whole vectors.
+        self._packed = weight.new_zeros(-(-classes // 8) * 8, -(-(features + 1) // 16) * 16)
+        self._views = [self._packed[:classes, :features], self._packed[:classes, features]]
         self._state = weight.new_zeros(3, *self._packed.shape)
 
     def run(self, x: Tensor, y: Tensor, steps: int) -> None:
-        classes = len(self._bias)
-        weight, bias = self._packed[:-1, :classes].T, self._packed[-1, :classes]
-        torch._foreach_copy_([weight, bias], [self._weight, self._bias])
-        with_ones, errors = torch.nn.functional.pad(x, (0, 1), value=1), x.new_empty(len(x), self._packed.shape[1])
-        _native.launch(
-            "linear_steps", with_ones, y, self._packed, self._state, errors, classes, self._done, steps, self._rate
-        )
-        torch._foreach_copy_([self._weight, self._bias], [weight, bias])
+        (nodes, features), (stride, padded) = x.shape, self._packed.shape
+        with_ones, errors = torch.nn.functional.pad(x, (0, padded - features)), x.new_zeros(nodes, stride)
+        with_ones[:, features] = 1
+        torch._foreach_copy_(self._views, [self._weight, self._bias])
+        settings = len(self._bias), self._done, steps, self._rate
+        _native.launch("linear_steps", with_ones, y, self._packed, self._state, errors, *settings)
+        torch._foreach_copy_([self._weight, self._bias], self._views)
         self._done += steps

@@ -13,7 +13,6 @@ from fastfair.similarity.sparse import SPARSE_SCHEMA, Csr, split_sparse
 #: Second derivatives use the plain formula, up to this many entries of S × heads × width.
 MAX_SECOND_ORDER_SIZE = 2**27
 
-_WIDE, _MANY_ENTRIES = 128, 2**19
 _INPUTS = "Tensor value, Tensor score_dst, Tensor score_src"
 _SETTINGS = f"float negative_slope, float dropout, Tensor? seed, {SPARSE_SCHEMA}"
 
@@ -64,14 +63,6 @@ def _check(value: Tensor, score_dst: Tensor, score_src: Tensor, sim: Similarity,
         raise ValueError(f"negative_slope must be finite, but is {slope}")
 
 
-def _order(value: Tensor, matrix: tuple[Tensor, ...]) -> Tensor | None:
-    """Rows that start at the same column tend to share others, so visiting them together keeps wide values cached."""
-    offsets, columns = matrix[:2]
-    if value.shape[1] * value.shape[2] < _WIDE or len(columns) < _MANY_ENTRIES or not value.is_cpu:
-        return None
-    return columns[offsets[:-1].clamp_max(len(columns) - 1)].argsort()
-
-
 @_native.define(
     f"similarity_attention({_INPUTS}, {_SETTINGS}) -> (Tensor, Tensor, Tensor)",
     lambda value, *_: (
@@ -82,8 +73,7 @@ def _order(value: Tensor, matrix: tuple[Tensor, ...]) -> Tensor | None:
 )
 def _forward(outputs: tuple[Tensor, ...], *inputs: Any) -> None:
     matrix, _ = split_sparse(inputs[6:])
-    settings = *inputs[3:6], _order(inputs[0], matrix)
-    _native.launch("similarity_attention", (*inputs[:3], *outputs), matrix, *settings, torch.empty_like(inputs[1]))
+    _native.launch("similarity_attention", (*inputs[:3], *outputs), matrix, *inputs[3:6], torch.empty_like(inputs[1]))
 
 
 @_native.define(
@@ -93,8 +83,8 @@ def _forward(outputs: tuple[Tensor, ...], *inputs: Any) -> None:
 )
 def _backward(grads: tuple[Tensor, ...], grad: Tensor, *inputs: Any) -> None:
     _, transpose = split_sparse(inputs[9:])
-    settings, records = (*inputs[6:9], _order(grad, transpose)), grad.new_empty(*grad.shape[:2], 4)
-    _native.launch("similarity_attention_backward", inputs[:6], transpose, *settings, grad, records, *grads)
+    records = grad.new_empty(*grad.shape[:2], 4)
+    _native.launch("similarity_attention_backward", inputs[:6], transpose, *inputs[6:9], grad, records, *grads)
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:

@@ -8,7 +8,7 @@ from fastfair import _checks
 from fastfair.metrics.scores import log_probabilities
 from fastfair.nn import GroupAdversary
 from fastfair.nn.backbones import GCN
-from fastfair.ops.group_unfairness import count_groups
+from fastfair.ops.group_unfairness import count_groups, require_two_groups
 from fastfair.training.classifier import Classifier
 from fastfair.training.loop import Trainer
 from fastfair.training.network import Predictor, Sizes
@@ -38,8 +38,7 @@ class FairGNN(Classifier):
 
     def _train(self, network: Any, task: Task, trainer: Trainer) -> None:
         predictor, groups = network.predictor, count_groups(task.group)
-        if len(task.group[task.group >= 0].unique()) < 2:
-            raise ValueError("the nodes are all in one group, but FairGNN needs two")
+        require_two_groups(task.group, "nodes", "FairGNN needs two")
         group = self._completed_groups(task, groups, trainer)
         adversary = GroupAdversary(predictor.head.in_features, groups).to(self.device)
         member = torch.nn.functional.one_hot(group, groups).T.to(task.graph.x.dtype)

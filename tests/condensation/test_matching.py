@@ -63,6 +63,16 @@ def test_the_built_in_routes_equal_autograd_through_pyg(kind, metric, structure)
     torch.testing.assert_close(*results, rtol=1e-8, atol=1e-10)
 
 
+def test_real_gradients_are_the_same_a_few_classes_at_a_time(monkeypatch):
+    data = ff.datasets.synthetic(300, num_classes=5)
+    train = data.train_mask.nonzero()[:, 0]
+    upstream = PropagatedUpstream(Graph(data.x, data.edge_index), train, [16, 5])
+    (batch,) = Sampler(data.y[train], data.group[train], 10, data.x.device, data.x.dtype).epoch(1)
+    together = upstream.real_gradients(batch)
+    monkeypatch.setattr("fastfair.condensation.upstream._CACHED_VALUES", 2 * 10 * 16)
+    torch.testing.assert_close(upstream.real_gradients(batch), together)
+
+
 def test_the_adjacency_equals_an_mlp_on_joined_pairs():
     ours, x = AdjacencyMLP(5, 16).double(), torch.randn(7, 5, dtype=torch.float64)
     plain = Sequential(

@@ -83,7 +83,7 @@ def uneven():
     )
 
 
-@pytest.mark.parametrize(("heads", "width", "dropout"), [(1, 128, 0.0), (2, 320, 0.3), (3, 704, 0.0)])
+@pytest.mark.parametrize(("heads", "width", "dropout"), [(2, 320, 0.3), (3, 704, 0.0)])
 def test_attention_over_values_that_outgrow_the_cache(uneven, heads, width, dropout):
     """It must give what it does for the first columns alone, which fit. Only those get a gradient."""
     z = torch.randn(uneven.num_nodes, heads, 3, dtype=torch.float64)

@@ -17,7 +17,7 @@ def test_pair_mlp(instruction_set, monkeypatch, nodes, width, dtype):
 
 
 @pytest.mark.parametrize("dtype", list(TOLERANCE))
-@pytest.mark.parametrize(("nodes", "features", "classes"), [(2, 1, 2), (35, 50, 7), (9, 16, 19)])
+@pytest.mark.parametrize(("nodes", "features", "classes"), [(2, 1, 2), (35, 90, 7), (9, 16, 19)])
 def test_linear_steps_are_torchs_adam(instruction_set, nodes, features, classes, dtype):
     x, y = torch.randn(nodes, features, dtype=dtype), torch.randint(classes, (nodes,))
     layer = torch.nn.Linear(features, classes, dtype=dtype)

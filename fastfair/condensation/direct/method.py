@@ -9,6 +9,7 @@ from torch_geometric.data import Data
 from fastfair.condensation.budget import apportion, draw_by_class
 from fastfair.condensation.direct import placement, teacher
 from fastfair.condensation.direct.target import ALL_VIEWS, GAPS, OWN_VIEW, PROPAGATED_VIEWS, Linear, Population
+from fastfair.metrics.scores import balancing_weights
 from fastfair.training.loop import Progress
 from fastfair.training.task import Task
 
@@ -88,7 +89,7 @@ class _Validation:
     def __init__(self, task: Task, propagated: Tensor, centre: Tensor) -> None:
         (self._train, nodes), (self._known, y) = task.labelled.split(task.sizes), task.labels.split(task.sizes)
         self._task, self._centre, self._x, self._y = task, centre, propagated[nodes] - centre, y
-        self._worth = 1 / (y.bincount()[y] * len(y.unique()))
+        self._worth = balancing_weights(y)
 
     def score(self, classifier: Linear) -> float:
         logits = self._x @ classifier.weight.T + classifier.bias.T

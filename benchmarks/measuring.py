@@ -1,0 +1,47 @@
+"""The time and the memory that a call takes."""
+
+import ctypes
+import gc
+import platform
+import re
+import time
+from pathlib import Path
+from statistics import median
+
+import torch
+
+from fastfair import _native
+
+
+def seconds(calls, budget):
+    """The median time of each call. They take turns in bursts, as each pays for the memory that the last one freed."""
+    times, start = [[] for _ in calls], time.perf_counter()
+    while time.perf_counter() < start + budget:
+        for call, own in zip(calls, times, strict=True):
+            burst = time.perf_counter()
+            while (began := time.perf_counter()) < burst + budget / 10:
+                call()
+                own.append(time.perf_counter() - began)
+    return list(map(median, times))
+
+
+def _resident(field):
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+
+
+def peak_memory(run, on_gpu):
+    """The most that one call adds, in bytes."""
+    vars(_native._kept).clear()
+    gc.collect()
+    if on_gpu:
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        run()
+        return torch.cuda.max_memory_allocated() - before
+    if platform.libc_ver()[0] != "glibc":
+        return None
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = _resident("VmRSS")
+    run()
+    return _resident("VmHWM") - before
