@@ -72,8 +72,11 @@ def cpu_units(flags: Sequence[str] = (), avx512: Sequence[str] = AVX512) -> list
         )
         for name, (size, isa) in instruction_sets.items()
     ]
-    shared = ("instruction_sets", "similarity", "threads")
-    return kernels + [Unit(name, SOURCE / f"cpu/{name}.cpp", host_command(*flags)) for name in shared]
+    # S is symmetric to the bit only if no path fuses its products with their sums.
+    shared = host_command("-ffp-contract=off", *flags)
+    return kernels + [
+        Unit(name, SOURCE / f"cpu/{name}.cpp", shared) for name in ("instruction_sets", "similarity", "threads")
+    ]
 
 
 def find_nvcc() -> str | None:

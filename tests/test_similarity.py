@@ -49,7 +49,7 @@ def test_from_graph_against_the_dense_formula(device, nodes, edges, metric, top_
 
 
 @pytest.mark.parametrize(
-    ("metric", "nodes", "edges"), [("cosine", 9000, 20_000), ("jaccard", 9000, 20_000), ("cosine", 140_000, 200_000)]
+    ("metric", "nodes", "edges"), [("cosine", 9000, 20_000), ("jaccard", 9000, 20_000), ("cosine", 400_000, 300_000)]
 )
 def test_a_large_graph_against_scipy_at_any_thread_count(threads, metric, nodes, edges):
     edge_index = (torch.rand(2, edges) ** 2 * nodes).long()

@@ -56,6 +56,7 @@ class alignas(64) RowMerger {
         fine_(nodes / 64 + 1),
         term_columns_(nodes / kCrowding),
         slots_(nodes / kCrowding),
+        keys_(nodes / kScarcity),
         columns_(nodes),
         terms_(nodes / kCrowding),
         sums_(nodes) {}
@@ -68,12 +69,15 @@ class alignas(64) RowMerger {
   // an entry adds to its column. They hold `terms` entries in all. Returns the number of columns.
   template <class Rows>
   int64_t merge(int64_t terms, const Rows& rows) {
-    return terms * kCrowding > nodes_ ? merge_by_node(rows) : merge_by_rank(rows);
+    if (terms * kCrowding > nodes_) return merge_by_node(rows);
+    const int64_t total = list_terms(rows);
+    return terms * kScarcity > nodes_ ? merge_by_rank(total) : merge_by_sorting(total);
   }
 
  private:
-  // With a term for every this many nodes, a scan of all the nodes pays.
-  static constexpr int64_t kCrowding = 8;
+  // With a term for every kCrowding nodes, a scan of all the nodes pays. With fewer than one for every
+  // kScarcity, even a scan of the set does not.
+  static constexpr int64_t kCrowding = 8, kScarcity = 1 << 15;
 
   struct Word {
     uint64_t bits;
@@ -108,20 +112,37 @@ class alignas(64) RowMerger {
   }
 
   template <class Rows>
-  int64_t merge_by_rank(const Rows& rows) {
+  int64_t list_terms(const Rows& rows) {
+    uint32_t* term_columns = term_columns_;
+    double* terms = terms_;
+    int64_t total = 0;
+    rows([&](const int32_t* from, const double* weights, int64_t length, auto term) {
+      for (int64_t e = 0; e < length; ++e)
+        term_columns[total + e] = from[e], terms[total + e] = term(weights[e]);
+      total += length;
+    });
+    return total;
+  }
+
+  int64_t merge_by_sorting(int64_t total) {
+    uint64_t* keys = keys_;
+    for (int64_t t = 0; t < total; ++t) keys[t] = uint64_t(term_columns_[t]) << 32 | t;
+    std::sort(keys, keys + total);
+    int64_t count = 0;
+    for (int64_t t = 0; t < total; ++t) {
+      count += t == 0 || keys[t] >> 32 != keys[t - 1] >> 32;
+      columns_[count - 1] = int32_t(keys[t] >> 32), sums_[count - 1] += terms_[int64_t(uint32_t(keys[t]))];
+    }
+    return count;
+  }
+
+  int64_t merge_by_rank(int64_t total) {
     uint8_t* flags = flags_;
     Word *coarse = coarse_, *fine = fine_;
     uint32_t *term_columns = term_columns_, *slots = slots_;
     int32_t* columns = columns_;
     double *terms = terms_, *sums = sums_;
-    int64_t total = 0;
-    rows([&](const int32_t* from, const double* weights, int64_t length, auto term) {
-      for (int64_t e = 0; e < length; ++e) {
-        const uint32_t j = from[e];
-        term_columns[total + e] = j, terms[total + e] = term(weights[e]), flags[j >> 6] = 0xff;
-      }
-      total += length;
-    });
+    for (int64_t t = 0; t < total; ++t) flags[term_columns[t] >> 6] = 0xff;
     uint32_t used = 0, count = 0;
     for (int64_t c = 0, last = nodes_ / 4096; c <= last; ++c) {
       coarse[c] = {take_flags(flags + 64 * c), used};
@@ -147,6 +168,7 @@ class alignas(64) RowMerger {
   Zeros<uint8_t> flags_;
   Zeros<Word> coarse_, fine_;
   Zeros<uint32_t> term_columns_, slots_;
+  Zeros<uint64_t> keys_;
   Zeros<int32_t> columns_;
   Zeros<double> terms_, sums_;
 };

@@ -147,7 +147,7 @@ void fill_row(const Overlap& overlap, const OverlapOutput<T>& out, int64_t posit
   std::fill_n(values, count, 0);
 }
 
-// The same, with instructions that count bits. It leaves out FMA, so that S has the same bits everywhere.
+// The same, with instructions that count bits.
 #ifdef __x86_64__
 template <bool Jaccard, class T>
 __attribute__((target("avx2,bmi,bmi2,popcnt"),
