@@ -39,8 +39,9 @@ inline void similarity_attention(uintptr_t stream, AttentionTensors tensors, Csr
 }
 
 inline void similarity_attention_backward(uintptr_t stream, AttentionTensors tensors, CsrTensors transpose,
-                                          double negative_slope, double dropout, OptionalTensor seed, Tensor grad, Tensor records,
-                                          Tensor grad_value, Tensor grad_dst, Tensor grad_src) {
+                                          double negative_slope, double dropout, OptionalTensor seed,
+                                          Tensor grad, Tensor records, Tensor grad_value, Tensor grad_dst,
+                                          Tensor grad_src) {
   dispatch(tensors[0], stream, [&](auto zero, const auto& kernels, const Views& views, Queue queue) {
     using T = decltype(zero);
     const auto forward = attention_view<T>(views, tensors, transpose, negative_slope, dropout, seed);

@@ -142,7 +142,7 @@ struct Attention {
   T* out;
   T* tilt;     // the derivative of out_i by score_dst_i
   T* softmax;  // [N, H, 2]: the largest logit, and 1 / sum exp(logit - largest)
-  T* slopes;  // scratch for a CPU's forward pass, [N, H]
+  T* slopes;   // scratch for a CPU's forward pass, [N, H]
 };
 
 template <class T>

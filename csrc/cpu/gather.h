@@ -1,5 +1,5 @@
-// Fills a vector from scattered places with plain loads. Hardware gathers are slower on AMD, and on Intel since
-// the Downfall microcode.
+// Fills a vector from scattered places with plain loads. Hardware gathers are slower on AMD, and on Intel
+// since the Downfall microcode.
 #pragma once
 
 #include "cpu/simd.h"
@@ -69,7 +69,8 @@ FF_INLINE Record<Vector<T, N>, Fields> gather_records(const T* from, const int32
   } else if constexpr (sizeof(T) == 8 && N == 4) {
     Record<Vector<T, N>, Fields> record;
     FF_UNROLL for (int i = 0; i < Fields; i += 2) {
-      const __m256d even = _mm256_loadu2_m128d(at(2) + i, at(0) + i), odd = _mm256_loadu2_m128d(at(3) + i, at(1) + i);
+      const __m256d even = _mm256_loadu2_m128d(at(2) + i, at(0) + i),
+                    odd = _mm256_loadu2_m128d(at(3) + i, at(1) + i);
       record.field[i] = _mm256_unpacklo_pd(even, odd), record.field[i + 1] = _mm256_unpackhi_pd(even, odd);
     }
     return record;

@@ -44,11 +44,13 @@ FF_INLINE Register<T> repeated(const T* from) {
 }
 
 template <class T, class Source, int... Lane>
-FF_INLINE Register<T> shuffled(Register<T> a, Register<T> b, Source source, std::integer_sequence<int, Lane...>) {
+FF_INLINE Register<T> shuffled(Register<T> a, Register<T> b, Source source,
+                               std::integer_sequence<int, Lane...>) {
 #ifdef __clang__
   return __builtin_shufflevector(a, b, source(Lane)...);
 #else
-  return __builtin_shuffle(a, b, Vector<typename FloatBits<T>::Bits, sizeof...(Lane)>{unsigned(source(Lane))...});
+  return __builtin_shuffle(a, b,
+                           Vector<typename FloatBits<T>::Bits, sizeof...(Lane)>{unsigned(source(Lane))...});
 #endif
 }
 
@@ -132,9 +134,9 @@ struct Packed {
     Totals sums, last;
     int64_t at = 0;
     for (; at + kSlots < chunk.count; at += kSlots) {
- if (Streaming) chunk.prefetch_after(at);
- body(sums, Step{chunk.columns + at, at});
-}
+      if (Streaming) chunk.prefetch_after(at);
+      body(sums, Step{chunk.columns + at, at});
+    }
     body(last, Step{chunk.columns + at, at});
     static constexpr T kPlaces[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     const auto in_row = load_vector<kLanes>(kPlaces) < T(int32_t(chunk.count - at) * Width);
