@@ -12,7 +12,14 @@ import native_build
 FOLDER = Path(__file__).resolve().parents[1] / "build"
 EMULATOR = Path(__file__).resolve().parent / "emulator"
 SANITIZING = bool(os.environ.get("FASTFAIR_SANITIZE"))
-SANITIZER = ["-fsanitize=address", "-fno-omit-frame-pointer", "-O1", "-g1"]
+# Checks by call compile several times faster than inlined ones.
+SANITIZER = [
+    "-fsanitize=address",
+    "--param=asan-instrumentation-with-call-threshold=0",
+    "-fno-omit-frame-pointer",
+    "-O1",
+    "-g1",
+]
 
 
 def has_avx512():

@@ -61,14 +61,19 @@ FF_INLINE Register<T> shuffled(Register<T> a, Register<T> b, Source source) {
 }
 
 // For `Count` neighbours, N items of each, repeated to fill an equal share of the lanes.
-template <int N, int Count, int First = 0, int End = Count, class T>
+template <int N, int Count, int End = Count, class T>
 FF_INLINE Register<T> side_by_side(const T* array, const int32_t* columns, int64_t stride) {
   constexpr int kLanes = kRegisterLanes<T>;
-  if constexpr (End == First + 1) {
-    return repeated<N>(array + columns[First] * stride);
+  Register<T> last = repeated<N>(array + columns[End - 1] * stride);
+#ifdef __AVX512F__
+  // GCC 12 takes a blend with 16 repeated bytes for an insertion, and crashes unless it is one.
+  if constexpr (N * sizeof(T) == 16 && (End == 1 || Count != 4)) asm("" : "+v"(last));
+#endif
+  if constexpr (End == 1) {
+    return last;
   } else {
-    return shuffled<T>(side_by_side<N, Count, First, End - 1>(array, columns, stride),
-                       repeated<N>(array + columns[End - 1] * stride),
+    const Register<T> earlier = side_by_side<N, Count, End - 1>(array, columns, stride);
+    return shuffled<T>(earlier, last,
                        [](int lane) { return lane / (kLanes / Count) == End - 1 ? kLanes + lane : lane; });
   }
 }
