@@ -16,7 +16,7 @@ from fastfair import _native
 def seconds(calls, budget):
     """The median time of each call. They take turns in bursts, as each pays for the memory that the last one freed."""
     times, start = [[] for _ in calls], time.perf_counter()
-    while time.perf_counter() < start + budget:
+    while time.perf_counter() < start + budget or len(times[0]) < 3:
         for call, own in zip(calls, times, strict=True):
             burst = time.perf_counter()
             while (began := time.perf_counter()) < burst + budget / 10:

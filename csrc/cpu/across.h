@@ -7,9 +7,10 @@
 namespace fastfair::FF_ISA {
 
 // A batch of entries. In a `Partial` one, the lanes that lie past the row read as zero.
-template <class T, int Lanes, bool Partial, bool Far>
+template <class T, bool Partial, bool Far>
 struct BatchStep {
-  using V = Vector<T, Lanes>;
+  static constexpr int kSize = kBatch<T>;
+  using V = Batch<T>;
   const int32_t* columns;
   int64_t position;
   int64_t count;
@@ -17,47 +18,48 @@ struct BatchStep {
   FF_INLINE V or_else(V x, T fill) const {
     if constexpr (!Partial) return x;
     using Bits = typename FloatBits<T>::Bits;
-    using Mask = Vector<Bits, Lanes>;
+    using Mask = Vector<Bits, kSize>;
     constexpr Bits k1 = ~Bits(0);
     static constexpr Bits kMasks[16] = {k1, k1, k1, k1, k1, k1, k1, k1};
-    const Mask mask = load_vector<Lanes>(kMasks + 8 - count);
+    const Mask mask = load_vector<kSize>(kMasks + 8 - count);
     return (V)(((Mask)x & mask) | ((Mask)(fill - V{}) & ~mask));
   }
 
-  FF_INLINE V load(const T* array) const { return or_else(load_vector<Lanes>(array + position), 0); }
+  FF_INLINE V load(const T* array) const { return or_else(load_vector<kSize>(array + position), 0); }
 
   FF_INLINE V fetch(const T* array, int64_t stride) const {
-    if (Far) prefetch_neighbours<Lanes>(columns, array, stride);
-    return or_else(gather<Lanes>(array, columns, stride), 0);
+    if (Far) prefetch_neighbours<kSize>(columns, array, stride);
+    return or_else(gather<kSize>(array, columns, stride), 0);
   }
 
   template <int Fields>
   FF_INLINE Record<V, Fields> records(const T* array, int64_t stride) const {
-    if (Far) prefetch_neighbours<Lanes>(columns, array, stride);
-    auto record = gather_records<Fields, Lanes>(array, columns, stride);
+    if (Far) prefetch_neighbours<kSize>(columns, array, stride);
+    auto record = gather_records<Fields, kSize>(array, columns, stride);
     FF_UNROLL for (int i = 0; i < Fields; ++i) record.field[i] = or_else(record.field[i], 0);
     return record;
   }
 
-  FF_INLINE Pack<T, Lanes> entry(const T* array) const { return {{load(array)}}; }
-  FF_INLINE Pack<T, Lanes> node(const T* array) const { return {{fetch(array, 1)}}; }
-  FF_INLINE Pack<T, Lanes> row(const T* array, int64_t stride) const { return {{fetch(array, stride)}}; }
+  FF_INLINE Pack<T, kSize> entry(const T* array) const { return {{load(array)}}; }
+  FF_INLINE Pack<T, kSize> node(const T* array) const { return {{fetch(array, 1)}}; }
+  FF_INLINE Pack<T, kSize> row(const T* array, int64_t stride) const { return {{fetch(array, stride)}}; }
 };
 
-template <int Lanes, bool Streaming, bool Far = false, class T, class Body>
+template <bool Streaming, bool Far = false, class T, class Body>
 FF_INLINE void for_each_batch(const Chunk<T>& chunk, const Body& body) {
+  constexpr int kSize = kBatch<T>;
   int64_t at = 0;
-  for (; at + Lanes < chunk.count; at += Lanes) {
+  for (; at + kSize < chunk.count; at += kSize) {
     if (Streaming) chunk.prefetch_after(at);
-    body(BatchStep<T, Lanes, false, Far>{chunk.columns + at, at, Lanes});
+    body(BatchStep<T, false, Far>{chunk.columns + at, at, kSize});
   }
   if (Streaming) chunk.prefetch_after(at);
-  body(BatchStep<T, Lanes, true, Far>{chunk.columns + at, at, chunk.count - at});
+  body(BatchStep<T, true, Far>{chunk.columns + at, at, chunk.count - at});
 }
 
-template <class T, bool Far = false, int Lanes = kBatch<T>>
+template <class T, bool Far = false>
 struct Across {
-  using Value = Pack<T, Lanes>;
+  using Value = Pack<T, kBatch<T>>;
   using Totals = Sums<Value, Value>;
   static constexpr int kWidth = 1;
 
@@ -74,7 +76,7 @@ struct Across {
   template <bool Streaming, class Body>
   static FF_INLINE Totals sum(const Chunk<T>& chunk, const Body& body) {
     Totals sums;
-    for_each_batch<Lanes, Streaming, Far>(chunk, [&](const auto& step) FF_LAMBDA { body(sums, step); });
+    for_each_batch<Streaming, Far>(chunk, [&](const auto& step) FF_LAMBDA { body(sums, step); });
     return sums;
   }
 };

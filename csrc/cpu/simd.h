@@ -112,26 +112,20 @@ struct Pack {
   FF_INLINE void operator+=(const Pack& other) { *this = *this + other; }
 };
 
-// One lane for each of several consecutive entries of a row. Most rows are too short to fill 64 bytes.
+// One lane for each of several consecutive entries of a row. More than eight waste as much as they gain.
 template <class T>
-constexpr int kBatch = (FF_VECTOR_BYTES < 32 ? FF_VECTOR_BYTES : 32) / sizeof(T);
+constexpr int kBatch = kRegisterLanes<T> < 8 ? kRegisterLanes<T> : 8;
 template <class T>
 using Batch = Vector<T, kBatch<T>>;
 
-// For the rows of S, which are longer. Sixteen lanes gain no more than they waste.
 template <class T>
-constexpr int kLongBatch = kRegisterLanes<T> < 8 ? kRegisterLanes<T> : 8;
-template <class T>
-using LongBatch = Vector<T, kLongBatch<T>>;
-
-template <class T, class V>
-FF_INLINE T sum_lanes(V x) {
-  return Pack<T, sizeof(V) / sizeof(T)>{{x}}.sum();
+FF_INLINE T sum_lanes(Batch<T> x) {
+  return Pack<T, kBatch<T>>{{x}}.sum();
 }
 
-template <class T, class V>
-FF_INLINE T largest_lane(V x) {
-  return fold<T, sizeof(V) / sizeof(T)>(x, [](auto a, auto b) FF_LAMBDA { return greater(a, b); });
+template <class T>
+FF_INLINE T largest_lane(Batch<T> x) {
+  return fold<T, kBatch<T>>(x, [](auto a, auto b) FF_LAMBDA { return greater(a, b); });
 }
 
 template <class T>
@@ -150,11 +144,11 @@ struct FloatBits<double> {
 constexpr double inverse_factorial(int n) { return n == 0 ? 1 : inverse_factorial(n - 1) / n; }
 
 // The terms from `Term` on, divided by x^Term. Taking them in pairs halves the chain of dependent steps.
-template <class T, int Term, class V>
-FF_INLINE V exp_series(V x, V square) {
+template <class T, int Term>
+FF_INLINE Batch<T> exp_series(Batch<T> x, Batch<T> square) {
   constexpr T kEven = inverse_factorial(Term), kOdd = inverse_factorial(Term + 1);
   if constexpr (Term == (sizeof(T) == 4 ? 6 : 14)) {
-    return kEven - V{};
+    return kEven - Batch<T>{};
   } else {
     return exp_series<T, Term + 2>(x, square) * square + (x * kOdd + kEven);
   }
@@ -162,17 +156,17 @@ FF_INLINE V exp_series(V x, V square) {
 
 // exp(x) for x <= 0, to about two units in the last place. NaN stays NaN. Negligible results are
 // zero, since denormals are slow.
-template <class T, class V>
-FF_INLINE V exp_nonpositive(V x) {
+template <class T>
+FF_INLINE Batch<T> exp_nonpositive(Batch<T> x) {
   using C = FloatBits<T>;
   constexpr T kNegligible = sizeof(T) == 4 ? -64 : -600;
-  using Bits = Vector<typename C::Bits, sizeof(V) / sizeof(T)>;
+  using Bits = Vector<typename C::Bits, kBatch<T>>;
   // Adding this rounds to an integer, and leaves its biased form in the low bits.
   constexpr T kRounder = T(3ull << (C::kMantissa - 1)) + C::kBias;
   constexpr T kLn2High = 0.693145751953125, kLn2Low = 1.4286068203094172321e-6;
-  const V shifted = x * T(1.4426950408889634) + kRounder, power = shifted - kRounder;
-  const V rest = x - power * kLn2High - power * kLn2Low, series = exp_series<T, 0>(rest, rest * rest);
-  return x < kNegligible ? V{} : series * (V)((Bits)shifted << C::kMantissa);
+  const Batch<T> shifted = x * T(1.4426950408889634) + kRounder, power = shifted - kRounder;
+  const Batch<T> rest = x - power * kLn2High - power * kLn2Low, series = exp_series<T, 0>(rest, rest * rest);
+  return x < kNegligible ? Batch<T>{} : series * (Batch<T>)((Bits)shifted << C::kMantissa);
 }
 
 }  // namespace fastfair::FF_ISA

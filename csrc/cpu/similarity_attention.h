@@ -26,8 +26,7 @@ struct HeadColumns {
   // Asks for the start of a batch's rows, so that they arrive while its shares are worked out.
   FF_INLINE void prefetch(const int32_t* columns) const {
     if (!far) return;
-    FF_UNROLL for (int lane = 0; lane < kLongBatch<T>; ++lane)
-        __builtin_prefetch(rows + columns[lane] * stride);
+    FF_UNROLL for (int lane = 0; lane < kBatch<T>; ++lane) __builtin_prefetch(rows + columns[lane] * stride);
   }
 };
 
@@ -36,20 +35,19 @@ struct Shares {
   alignas(64) T share[kChunk];
   alignas(64) T sloped[kChunk];
 
-  FF_INLINE void store(int64_t position, LongBatch<T> new_share, LongBatch<T> new_sloped) {
-    store_vector<kLongBatch<T>>(share + position, new_share);
-    store_vector<kLongBatch<T>>(sloped + position, new_sloped);
+  FF_INLINE void store(int64_t position, Batch<T> new_share, Batch<T> new_sloped) {
+    store_vector<kBatch<T>>(share + position, new_share);
+    store_vector<kBatch<T>>(sloped + position, new_sloped);
   }
 
   template <bool Transposed>
   FF_INLINE void drop(const Dropout& dropout, const Chunk<T>& chunk, int64_t head, int64_t node) {
-    using Bits = Vector<uint32_t, kLongBatch<T>>;
+    using Bits = Vector<uint32_t, kBatch<T>>;
     const Bits own = uint32_t(node) - Bits{};
-    for_each_batch<kLongBatch<T>, false>(chunk, [&](const auto& step) FF_LAMBDA {
-      const Bits other = (Bits)load_vector<kLongBatch<T>>(step.columns);
+    for_each_batch<false>(chunk, [&](const auto& step) FF_LAMBDA {
+      const Bits other = (Bits)load_vector<kBatch<T>>(step.columns);
       const Bits hash = dropout_hash(*dropout.seed, head, Transposed ? other : own, Transposed ? own : other);
-      const LongBatch<T> mask =
-          __builtin_convertvector(hash >= dropout.threshold, LongBatch<T>) * T(-dropout.scale);
+      const Batch<T> mask = __builtin_convertvector(hash >= dropout.threshold, Batch<T>) * T(-dropout.scale);
       store(step.position, mask * step.load(share), mask * step.load(sloped));
     });
   }
@@ -66,13 +64,13 @@ struct Shares {
       });
       finish(walk, column, Walk::finish(totals.first), Walk::finish(totals.second));
     };
-    if (!with_whole_walk<T, false, Across<T, false, kLongBatch<T>>>(from.width, run))
+    if (!with_whole_walk<T, false>(from.width, run))
       with_tiles<T, FF_VECTOR_BYTES == 64 ? 8 : 4>(from.width, run);
   }
 };
 
 template <class T>
-FF_INLINE LongBatch<T> logit_slope(LongBatch<T> score, LongBatch<T> weight, T negative_slope) {
+FF_INLINE Batch<T> logit_slope(Batch<T> score, Batch<T> weight, T negative_slope) {
   return score > 0 ? weight : weight * negative_slope;
 }
 
@@ -92,21 +90,21 @@ FF_INLINE void attend_row(const Attention<T>& p, int64_t i, int64_t head, const 
   int64_t begin = start;
   do {
     const Chunk<T> chunk = padded.chunk(p.matrix, begin, end);
-    LongBatch<T> top = largest - LongBatch<T>{};
-    for_each_batch<kLongBatch<T>, Whole>(chunk, [&](const auto& step) FF_LAMBDA {
-      const LongBatch<T> score = own_score + step.fetch(p.score_src + head, p.heads);
-      const LongBatch<T> slope = logit_slope(score, step.load(chunk.weights), p.negative_slope);
-      const LongBatch<T> logit = step.or_else(slope * score, lowest);
+    Batch<T> top = largest - Batch<T>{};
+    for_each_batch<Whole>(chunk, [&](const auto& step) FF_LAMBDA {
+      const Batch<T> score = own_score + step.fetch(p.score_src + head, p.heads);
+      const Batch<T> slope = logit_slope(score, step.load(chunk.weights), p.negative_slope);
+      const Batch<T> logit = step.or_else(slope * score, lowest);
       values.prefetch(step.columns);
       top = greater(top, logit);
       shares.store(step.position, logit, slope);
     });
     const T previous = largest;
     largest = largest_lane<T>(top);
-    LongBatch<T> sum{}, sum_sloped{};
-    for (int64_t at = 0; at < chunk.count; at += kLongBatch<T>) {
-      const LongBatch<T> share = exp_nonpositive<T>(load_vector<kLongBatch<T>>(shares.share + at) - largest);
-      const LongBatch<T> sloped = share * load_vector<kLongBatch<T>>(shares.sloped + at);
+    Batch<T> sum{}, sum_sloped{};
+    for (int64_t at = 0; at < chunk.count; at += kBatch<T>) {
+      const Batch<T> share = exp_nonpositive<T>(load_vector<kBatch<T>>(shares.share + at) - largest);
+      const Batch<T> sloped = share * load_vector<kBatch<T>>(shares.sloped + at);
       sum += share;
       sum_sloped += sloped;
       shares.store(at, share, sloped);
@@ -114,7 +112,7 @@ FF_INLINE void attend_row(const Attention<T>& p, int64_t i, int64_t head, const 
     if (p.dropout.seed) shares.template drop<false>(p.dropout, chunk, head, i);
 
     const bool first = part.first && begin == start, last = part.last && begin + kChunk >= end;
-    const T carry = first ? 0 : exp_nonpositive<T>((previous - largest) - LongBatch<T>{})[0];
+    const T carry = first ? 0 : exp_nonpositive<T>((previous - largest) - Batch<T>{})[0];
     total = total * carry + sum_lanes<T>(sum);
     total_sloped = total_sloped * carry + sum_lanes<T>(sum_sloped);
     inverse = start == end ? 0 : 1 / total;
@@ -196,13 +194,13 @@ FF_INLINE void attend_column(const Attention<T>& p, const AttentionBackward<T>& 
   int64_t begin = start;
   do {
     const Chunk<T> chunk = padded.chunk(p.matrix, begin, end);
-    LongBatch<T> offset{};
-    for_each_batch<kLongBatch<T>, Whole>(chunk, [&](const auto& step) FF_LAMBDA {
+    Batch<T> offset{};
+    for_each_batch<Whole>(chunk, [&](const auto& step) FF_LAMBDA {
       const auto [field] = step.template records<4>(b.records + 4 * head, 4 * p.heads);
-      const LongBatch<T> score = field[0] + own_score;
-      const LongBatch<T> slope = logit_slope(score, step.load(chunk.weights), p.negative_slope);
+      const Batch<T> score = field[0] + own_score;
+      const Batch<T> slope = logit_slope(score, step.load(chunk.weights), p.negative_slope);
       // Clamping also keeps the product out of a fused multiply-add, so it rounds as it did forward.
-      const LongBatch<T> share = exp_nonpositive<T>(lesser(slope * score, field[1]) - field[1]) * field[2];
+      const Batch<T> share = exp_nonpositive<T>(lesser(slope * score, field[1]) - field[1]) * field[2];
       grads.prefetch(step.columns);
       offset += share * slope * field[3];
       shares.store(step.position, share, share * slope);

@@ -56,7 +56,8 @@ int64_t first_at_least(const int64_t* ascending, int64_t count, int64_t value) {
 
 int64_t task_count(int64_t items, int64_t width) {
   constexpr int64_t kWorkPerTask = 1 << 18, kMostTasksPerThread = 32;
-  return std::min(1 + items * (width + 8) / kWorkPerTask, kMostTasksPerThread * thread_count());
+  const int64_t nearest = (items * (width + 8) + kWorkPerTask / 2) / kWorkPerTask;
+  return std::clamp<int64_t>(nearest, 1, kMostTasksPerThread * thread_count());
 }
 
 }  // namespace fastfair

@@ -95,10 +95,10 @@ template <class T, int Width, bool Far>
 using WholeWalk =
     std::conditional_t<(2 * Width <= kRegisterLanes<T>), Packed<T, Width, Far>, Tile<T, Width, true, Far>>;
 
-// Calls body(walk, 0) if one walk covers the width, and says whether it did. `Narrowest` is for width 1.
-template <class T, bool Far, class Narrowest = Across<T, Far>, class Body>
+// Calls body(walk, 0) if one walk covers the width, and says whether it did.
+template <class T, bool Far, class Body>
 FF_INLINE bool with_whole_walk(int64_t width, const Body& body) {
-  if (width == 1) return body(Narrowest{}, 0), true;
+  if (width == 1) return body(Across<T, Far>{}, 0), true;
   if (width == 2) return body(WholeWalk<T, 2, Far>{}, 0), true;
   if (width == 4) return body(WholeWalk<T, 4, Far>{}, 0), true;
   if (width == 8) return body(WholeWalk<T, 8, Far>{}, 0), true;
