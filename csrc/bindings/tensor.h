@@ -53,7 +53,7 @@ struct Tensor {
   // An array this large is mapped afresh, and faulting it in by 4 kB pages takes longer than computing it.
   void prefer_huge_pages() const {
 #ifdef MADV_HUGEPAGE
-    constexpr uintptr_t kMask = (1 << 21) - 1, kLeastBytes = 1 << 23;
+    constexpr uintptr_t kMask = (1 << 21) - 1, kLeastBytes = 1 << 25;
     const uintptr_t start = reinterpret_cast<uintptr_t>(data) + byte_offset, bytes = count() * bits / 8;
     const uintptr_t begin = (start + kMask) & ~kMask, end = (start + bytes) & ~kMask;
     if (device == kCpu && bytes >= kLeastBytes)
