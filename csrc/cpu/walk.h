@@ -78,34 +78,27 @@ FF_INLINE bool is_far(const Csr<T>& matrix, int64_t gathered) {
   return gathered * sizeof(T) > (matrix.entries < 32 * matrix.rows ? 1u << 19 : 1u << 23);
 }
 
+template <class T, int Width, bool Far, bool Packing>
+using WholeWalk = std::conditional_t<(Packing && 2 * Width <= kRegisterLanes<T>), Packed<T, Width, Far>,
+                                     Tile<T, Width, true, Far>>;
+
+// Calls body(walk, 0) if one walk covers the width, and says whether it did.
+template <class T, bool Far, bool Packing = true, class Body>
+FF_INLINE bool with_whole_walk(int64_t width, const Body& body) {
+  if (width == 1) return body(Across<T, Far>{}, 0), true;
+  if (width == 2) return body(WholeWalk<T, 2, Far, Packing>{}, 0), true;
+  if (width == 4) return body(WholeWalk<T, 4, Far, Packing>{}, 0), true;
+  if (width == 8) return body(WholeWalk<T, 8, Far, Packing>{}, 0), true;
+  if constexpr (4 * kRegisterLanes<T> >= 16) {
+    if (width == 16) return body(WholeWalk<T, 16, Far, Packing>{}, 0), true;
+  }
+  return false;
+}
+
 // Covers the width with calls of body(tile, first column), for work on whole rows of a dense matrix.
 template <class T, class Body>
 FF_INLINE void for_each_tile(int64_t width, const Body& body) {
-  if (width == 1) return body(Across<T>{}, 0);
-  if (width == 2) return body(Tile<T, 2, true>{}, 0);
-  if (width == 4) return body(Tile<T, 4, true>{}, 0);
-  if (width == 8) return body(Tile<T, 8, true>{}, 0);
-  if constexpr (4 * kRegisterLanes<T> >= 16) {
-    if (width == 16) return body(Tile<T, 16, true>{}, 0);
-  }
-  with_tiles<T>(width, body);
-}
-
-template <class T, int Width, bool Far>
-using WholeWalk =
-    std::conditional_t<(2 * Width <= kRegisterLanes<T>), Packed<T, Width, Far>, Tile<T, Width, true, Far>>;
-
-// Calls body(walk, 0) if one walk covers the width, and says whether it did.
-template <class T, bool Far, class Body>
-FF_INLINE bool with_whole_walk(int64_t width, const Body& body) {
-  if (width == 1) return body(Across<T, Far>{}, 0), true;
-  if (width == 2) return body(WholeWalk<T, 2, Far>{}, 0), true;
-  if (width == 4) return body(WholeWalk<T, 4, Far>{}, 0), true;
-  if (width == 8) return body(WholeWalk<T, 8, Far>{}, 0), true;
-  if constexpr (4 * kRegisterLanes<T> >= 16) {
-    if (width == 16) return body(WholeWalk<T, 16, Far>{}, 0), true;
-  }
-  return false;
+  if (!with_whole_walk<T, false, false>(width, body)) with_tiles<T>(width, body);
 }
 
 // Calls body(row, first column) for each tile of the rows [begin, end). The body gathers from arrays of

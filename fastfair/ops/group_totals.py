@@ -10,7 +10,6 @@ from fastfair.ops.group_sum import group_sum
 from fastfair.ops.inputs import check_embeddings, padded_embeddings
 from fastfair.ops.node_unfairness import allocate_kept, allocate_summary, node_unfairness
 from fastfair.ops.quadratic import allocate_gradient, register_quadratic
-from fastfair.reference.precision import working_dtype
 from fastfair.similarity import Similarity
 from fastfair.similarity.pieces import Minority, Pieces
 from fastfair.similarity.sparse import SPARSE_SCHEMA, Sparse, split_sparse
@@ -42,7 +41,7 @@ def group_totals(
     """The total of the nodes in no group, and then of each group: [1 + G]. Or, given m_p as `pairs`, U: [G]."""
     check_embeddings(z, sim)
     if group is None:
-        plan = plan_for(sim, working_dtype(z), None, 0)
+        plan = plan_for(sim, torch.promote_types(z.dtype, torch.float32), None, 0)
     if plan is None:
         totals = group_sum(node_unfairness(z, sim), group, num_groups)
         return totals if pairs is None else totals[1:] / pairs

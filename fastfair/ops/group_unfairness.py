@@ -8,7 +8,6 @@ from fastfair import _checks
 from fastfair.ops.group_sum import slots_of
 from fastfair.ops.group_totals import Plan, group_totals, plan_for
 from fastfair.ops.inputs import check_device, check_floats, check_similarity
-from fastfair.reference.precision import working_dtype
 from fastfair.similarity import Similarity
 
 _REMEMBERED = 4
@@ -65,7 +64,9 @@ class Grouping:
     def totals(self, z: Tensor, sim: Similarity, pairs: Tensor | None = None) -> Tensor:
         """As `group_totals`."""
         check_floats("z", z)
-        return group_totals(z, sim, self.group, self.count, self.plan(sim, working_dtype(z)), pairs)
+        return group_totals(
+            z, sim, self.group, self.count, self.plan(sim, torch.promote_types(z.dtype, torch.float32)), pairs
+        )
 
 
 def group_tensor(group: Any, num_nodes: int) -> Tensor:
