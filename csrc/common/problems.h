@@ -141,7 +141,7 @@ struct Attention {
   Dropout dropout;
   T* out;
   T* tilt;     // the derivative of out_i by score_dst_i
-  T* softmax;  // [N, H, 2]: the largest logit, and 1 / sum exp(logit - largest)
+  T* softmax;  // [N, H, 2]: a shift near the largest logit, and 1 / sum exp(logit - shift)
   T* slopes;   // scratch for a CPU's forward pass, [N, H]
 };
 

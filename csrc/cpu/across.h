@@ -7,10 +7,10 @@
 namespace fastfair::FF_ISA {
 
 // A batch of entries. In a `Partial` one, the lanes that lie past the row read as zero.
-template <class T, bool Partial, bool Far>
+template <class T, bool Partial, bool Far, int Size = kBatch<T>>
 struct BatchStep {
-  static constexpr int kSize = kBatch<T>;
-  using V = Batch<T>;
+  static constexpr int kSize = Size;
+  using V = Vector<T, Size>;
   const int32_t* columns;
   int64_t position;
   int64_t count;

@@ -31,11 +31,11 @@ struct Chunk {
   }
 };
 
-// A copy of one of the last chunks of a matrix, with room to read ahead.
+// A copy of the last entries of a matrix, with room to read ahead.
 template <class T>
 struct PaddedChunk {
-  int32_t columns[kChunk + kAhead];
-  T weights[kChunk + kAhead];
+  int32_t columns[kChunk + 2 * kAhead];
+  T weights[kChunk + 2 * kAhead];
 
   __attribute__((noinline)) void fill(const int32_t* from_columns, const T* from_weights, int64_t count) {
     for (int64_t e = 0; e < count + kAhead; ++e) {

@@ -54,7 +54,7 @@ void linear_steps(const LinearSteps<T>& problem) {
       T *error = p.errors + i * p.stride, largest = error[0], total = 0;
       for (int64_t c = 0; c < p.classes; ++c) largest = greater(largest, error[c]);
       for (int64_t c = 0; c < p.stride; c += kBatch<T>) {
-        store_vector<kBatch<T>>(error + c, exp_nonpositive<T>(load_vector<kBatch<T>>(error + c) - largest));
+        store_vector<kBatch<T>>(error + c, exponential<T>(load_vector<kBatch<T>>(error + c) - largest));
       }
       for (int64_t c = 0; c < p.classes; ++c) total += error[c];
       for (int64_t c = 0; c < p.stride; ++c)

@@ -119,13 +119,16 @@ template <class T>
 using Batch = Vector<T, kBatch<T>>;
 
 template <class T>
-FF_INLINE T sum_lanes(Batch<T> x) {
-  return Pack<T, kBatch<T>>{{x}}.sum();
+using Register = Vector<T, kRegisterLanes<T>>;
+
+template <class T>
+FF_INLINE T sum_lanes(Register<T> x) {
+  return Pack<T, kRegisterLanes<T>>{{x}}.sum();
 }
 
 template <class T>
-FF_INLINE T largest_lane(Batch<T> x) {
-  return fold<T, kBatch<T>>(x, [](auto a, auto b) FF_LAMBDA { return greater(a, b); });
+FF_INLINE T largest_lane(Register<T> x) {
+  return fold<T, kRegisterLanes<T>>(x, [](auto a, auto b) FF_LAMBDA { return greater(a, b); });
 }
 
 template <class T>
@@ -144,29 +147,29 @@ struct FloatBits<double> {
 constexpr double inverse_factorial(int n) { return n == 0 ? 1 : inverse_factorial(n - 1) / n; }
 
 // The terms from `Term` on, divided by x^Term. Taking them in pairs halves the chain of dependent steps.
-template <class T, int Term>
-FF_INLINE Batch<T> exp_series(Batch<T> x, Batch<T> square) {
+template <class T, int Term, class V>
+FF_INLINE V exp_series(V x, V square) {
   constexpr T kEven = inverse_factorial(Term), kOdd = inverse_factorial(Term + 1);
   if constexpr (Term == (sizeof(T) == 4 ? 6 : 14)) {
-    return kEven - Batch<T>{};
+    return kEven - V{};
   } else {
     return exp_series<T, Term + 2>(x, square) * square + (x * kOdd + kEven);
   }
 }
 
-// exp(x) for x <= 0, to about two units in the last place. NaN stays NaN. Negligible results are
+// exp(x) for x <= 64, to about two units in the last place. NaN stays NaN. Negligible results are
 // zero, since denormals are slow.
-template <class T>
-FF_INLINE Batch<T> exp_nonpositive(Batch<T> x) {
+template <class T, class V>
+FF_INLINE V exponential(V x) {
   using C = FloatBits<T>;
   constexpr T kNegligible = sizeof(T) == 4 ? -64 : -600;
-  using Bits = Vector<typename C::Bits, kBatch<T>>;
+  using Bits = Vector<typename C::Bits, sizeof(V) / sizeof(T)>;
   // Adding this rounds to an integer, and leaves its biased form in the low bits.
   constexpr T kRounder = T(3ull << (C::kMantissa - 1)) + C::kBias;
   constexpr T kLn2High = 0.693145751953125, kLn2Low = 1.4286068203094172321e-6;
-  const Batch<T> shifted = x * T(1.4426950408889634) + kRounder, power = shifted - kRounder;
-  const Batch<T> rest = x - power * kLn2High - power * kLn2Low, series = exp_series<T, 0>(rest, rest * rest);
-  return x < kNegligible ? Batch<T>{} : series * (Batch<T>)((Bits)shifted << C::kMantissa);
+  const V shifted = x * T(1.4426950408889634) + kRounder, power = shifted - kRounder;
+  const V rest = x - power * kLn2High - power * kLn2Low, series = exp_series<T, 0>(rest, rest * rest);
+  return x < kNegligible ? V{} : series * (V)((Bits)shifted << C::kMantissa);
 }
 
 }  // namespace fastfair::FF_ISA

@@ -1,77 +1,90 @@
-// Keeps what a walk gathers in the cache on a large graph, by going over the rows several times.
+// Cuts the rows of a matrix into pieces: plainly, or for a large graph in sweeps.
 //
 // Each sweep takes the next equal part of every row. Columns ascend, so those parts lie in about the same
-// narrow range of nodes, and nothing has to be searched or rearranged.
+// narrow range of nodes, which stays in the cache, and nothing has to be searched or rearranged. The
+// processor cannot foresee the jumps between parts. So they are listed first, in strips, for a walk to look
+// ahead in.
 #pragma once
 
-#include "common/problems.h"
-#include "cpu/simd.h"
+#include "cpu/chunk.h"
 
 namespace fastfair::FF_ISA {
 
-// The entries [begin, end) of a row. An empty part is not due, but for one of an empty row.
-struct Part {
-  int64_t begin, end;
-  bool first, last, is_due;
+// A chunk of a row, and whether it starts and ends the row. An empty row has one.
+template <class T>
+struct Piece : Chunk<T> {
+  int64_t row;
+  bool first, last;
+  const int64_t* strips;  // if it is listed: where its own strips start, and then those of later pieces
 };
 
-struct OnlySweep {
-  static constexpr bool kOnly = true;
+// A strip is this many entries. A list goes on for a chunk's worth past its last piece.
+constexpr int kStrip = 16, kChunkStrips = kChunk / kStrip;
 
-  template <class T>
-  FF_INLINE Part part(const Csr<T>& matrix, int64_t row) const {
-    return {matrix.offsets[row], matrix.offsets[row + 1], true, true, true};
-  }
-};
-
-// Asks for what lies a few rows on in arrays that have an item for each row.
-template <class... Items>
-FF_INLINE void prefetch_later(const Items*... items) {
-  (__builtin_prefetch(reinterpret_cast<const char*>(items) + 256), ...);
+// For a walk that gathers this many values for an entry.
+template <class T>
+FF_INLINE int64_t sweep_count(const Csr<T>& matrix, int64_t gathered) {
+  constexpr int64_t kCachedBytes = 16 << 20, kShortestPart = 64;
+  const int64_t wanted = 1 + matrix.rows * gathered * sizeof(T) / kCachedBytes;
+  return greater<int64_t>(1, lesser(wanted, matrix.entries / (kShortestPart * matrix.rows + 1)));
 }
 
-class Sweep {
- public:
-  static constexpr bool kOnly = false;
+// The rows [first_row, end_row), for one of `count` sweeps.
+struct Sweep {
+  int64_t first_row, end_row, index = 0, count = 1;
 
-  FF_INLINE Sweep(int64_t index, int64_t count)
-      : from_(kWhole * index / count), to_(kWhole * (index + 1) / count) {}
-
-  // Also asks for a later row's part, since the processor cannot foresee the jumps.
-  template <class T>
-  FF_INLINE Part part(const Csr<T>& matrix, int64_t row) const {
-    prefetch_later(matrix.offsets + row);
-    const Part later = cut(matrix, lesser(row + 2, matrix.rows - 1));
-    for (int64_t e = later.begin & -16, end = lesser(later.end, e + 256); e < end; e += 64 / sizeof(T)) {
-      __builtin_prefetch(matrix.columns + e, 0, 0);
-      __builtin_prefetch(matrix.weights + e, 0, 0);
+  // Calls body(piece, its first entry). Those at the end of the matrix are read from `padded`.
+  template <class T, class Body>
+  FF_INLINE void for_each_piece(const Csr<T>& matrix, PaddedChunk<T>& padded, const Body& body) const {
+    constexpr uint64_t kShares = 1 << 16;
+    const uint64_t from = kShares * index / count, to = kShares * (index + 1) / count;
+    const int64_t tail = greater<int64_t>(matrix.entries - kChunk - kAhead, 0);
+    if (matrix.offsets[end_row] + kAhead > matrix.entries)
+      padded.fill(matrix.columns + tail, matrix.weights + tail, matrix.entries - tail);
+    for (int64_t row = first_row; row < end_row; ++row) {
+      const int64_t start = matrix.offsets[row], stop = matrix.offsets[row + 1];
+      const auto cut = [&](uint64_t share) FF_LAMBDA {
+        const int64_t nearest = start + (((stop - start) * share / kShares + kStrip / 2) & -kStrip);
+        return share == 0 ? start : share == kShares ? stop : lesser(nearest, stop);
+      };
+      int64_t begin = cut(from);
+      const int64_t end = cut(to);
+      if (begin == end && (start < stop || index > 0)) continue;
+      do {
+        const int64_t count = lesser<int64_t>(end - begin, kChunk);
+        const Chunk<T> chunk =
+            begin + count + kAhead <= matrix.entries
+                ? Chunk<T>{matrix.columns + begin, matrix.weights + begin, count}
+                : Chunk<T>{padded.columns + (begin - tail), padded.weights + (begin - tail), count};
+        body(Piece<T>{chunk, row, begin == start, begin + count == stop, nullptr}, begin);
+      } while ((begin += kChunk) < end);
     }
-    return cut(matrix, row);
   }
 
- private:
-  static constexpr int64_t kWhole = 1 << 16, kGrain = 16;
-
-  template <class T>
-  FF_INLINE Part cut(const Csr<T>& matrix, int64_t row) const {
-    const int64_t start = matrix.offsets[row], length = matrix.offsets[row + 1] - start;
-    const auto at = [&](int64_t share) FF_LAMBDA { return (length * share / kWhole + kGrain / 2) & -kGrain; };
-    const int64_t begin = lesser(at(from_), length), end = to_ == kWhole ? length : lesser(at(to_), length);
-    return {start + begin, start + end, begin == 0, end == length,
-            begin < end || (length == 0 && to_ == kWhole)};
+  // Calls walk(begin, end) with runs of listed pieces. The one at `end` can be read too. The matrix must have
+  // a chunk of entries.
+  template <class T, class Walk>
+  FF_INLINE void for_each_list(const Csr<T> matrix, const Walk& walk) const {
+    constexpr int kPieces = 128;
+    Piece<T> pieces[kPieces + 1], *next = pieces;
+    int64_t strips[(kPieces + 1) * kChunkStrips], *strip = strips;
+    const auto list_strips = [&](int64_t begin) FF_LAMBDA {
+      for (int s = 0; s < kChunkStrips; ++s) strip[s] = lesser(begin, matrix.entries - kChunk) + s * kStrip;
+    };
+    const auto flush = [&](int64_t following) FF_LAMBDA {
+      *next = next[-1], list_strips(following);
+      walk(pieces, next);
+      next = pieces, strip = strips;
+    };
+    PaddedChunk<T> padded;
+    for_each_piece(matrix, padded, [&](const Piece<T>& piece, int64_t begin) FF_LAMBDA {
+      if (next == pieces + kPieces) flush(begin);
+      __builtin_prefetch(matrix.offsets + piece.row + kPieces);
+      *next = piece, next++->strips = strip;
+      list_strips(begin), strip += uint64_t(piece.count + kStrip - 1) / kStrip;
+    });
+    if (next > pieces) flush(0);
   }
-
-  int64_t from_, to_;
 };
-
-// Calls body(sweep) for each sweep of a walk that gathers this many values for an entry.
-template <class T, class Body>
-FF_INLINE void for_each_sweep(const Csr<T>& matrix, int64_t gathered, const Body& body) {
-  constexpr int64_t kCachedBytes = 12 << 20, kShortestPart = 64;
-  const int64_t count = lesser<int64_t>(1 + matrix.rows * gathered * sizeof(T) / kCachedBytes,
-                                        matrix.entries / (kShortestPart * matrix.rows + 1));
-  if (count <= 1) return body(OnlySweep{});
-  for (int64_t index = 0; index < count; ++index) body(Sweep(index, count));
-}
 
 }  // namespace fastfair::FF_ISA

@@ -133,7 +133,7 @@ class _Sharded(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *inputs: Any) -> Tensor:
         out, tilt, softmax = _forward(*inputs)
-        # An empty row's largest logit is −∞.
+        # On a GPU, an empty row's shift is −∞.
         out, softmax = _distributed.summed([out, softmax.nan_to_num(torch.nan, torch.inf, 0)])
         ctx.save_for_backward(*inputs[:3], out, tilt, softmax)
         ctx.settings = inputs[3:]

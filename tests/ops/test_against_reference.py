@@ -73,28 +73,6 @@ def test_several_heads(device, heads, width, dropout):
     assert_near(*both, TOLERANCE[z.dtype])
 
 
-@pytest.fixture(scope="module")
-def uneven():
-    """Rows of every length from 0 to 700, so that a sweep's part of one may be empty, or several chunks."""
-    rng, nodes = torch.Generator().manual_seed(0), 3000
-    share = (torch.arange(nodes) % 701 / nodes)[:, None]
-    return ff.Similarity.from_matrix(
-        torch.rand(nodes, nodes, generator=rng).lt(share) * torch.rand(nodes, generator=rng)
-    )
-
-
-@pytest.mark.parametrize(("heads", "width", "dropout"), [(2, 320, 0.3), (3, 704, 0.0)])
-def test_attention_over_values_that_outgrow_the_cache(uneven, heads, width, dropout):
-    """It must give what it does for the first columns alone, which fit. Only those get a gradient."""
-    z = torch.randn(uneven.num_nodes, heads, 3, dtype=torch.float64)
-
-    def attend(z, padding):
-        value = torch.nn.functional.pad(z, (0, padding))
-        return ff.ops.similarity_attention(value, z[..., 0] * 9, z[..., 1] * 9, uneven, 0.3, dropout)[..., :3]
-
-    assert_near(evaluate(lambda z: attend(z, width - 3), z), evaluate(lambda z: attend(z, 0), z), 1e-11)
-
-
 @pytest.mark.parametrize("width", [1, 2, 4, 8, 16])
 def test_a_graph_large_enough_to_prefetch(instruction_set, width):
     sim = similarity("factored", 140_000 // width, 100_000 // width)

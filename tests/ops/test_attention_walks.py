@@ -1,0 +1,76 @@
+"""Attention's pieces, sweeps and moving shift, on rows of every length."""
+
+import pytest
+import torch
+
+import fastfair as ff
+from tests.ops.cases import assert_near, evaluate
+
+NODES = 3000
+
+
+@pytest.fixture(scope="module")
+def uneven():
+    """Rows of every length from 0 to 700, so that a sweep's part of one may be empty, or several chunks."""
+    rng = torch.Generator().manual_seed(0)
+    share = (torch.arange(NODES) % 701 / NODES)[:, None]
+    return ff.Similarity.from_matrix(
+        torch.rand(NODES, NODES, generator=rng).lt(share) * (0.5 + 0.5 * torch.rand(NODES, generator=rng))
+    )
+
+
+@pytest.mark.parametrize(("heads", "width", "dropout"), [(2, 704, 0.3), (36, 16, 0.0), (24, 4, 0.3), (36, 1, 0.0)])
+def test_values_that_outgrow_the_cache(instruction_set, uneven, heads, width, dropout):
+    """It must give what it does for the first columns of two heads alone, which fit. Only those get a gradient."""
+    kept = min(width, 3)
+    z = torch.randn(NODES, 2, kept + 2, dtype=torch.float64)
+
+    def attend(z, heads, width):
+        z = torch.nn.functional.pad(z, (0, width - kept, 0, heads - 2))
+        return ff.ops.similarity_attention(z[..., 2:], z[..., 0] * 9, z[..., 1] * 9, uneven, 0.3, dropout)[:, :2, :kept]
+
+    assert_near(evaluate(lambda z: attend(z, heads, width), z), evaluate(lambda z: attend(z, 2, kept), z), 1e-11)
+
+
+# A power of two, so that large logits round alike in whichever order they are multiplied.
+SLOPE = 0.25
+RAMP = torch.linspace(0, 1, NODES)
+SCORES = {
+    "rising": 300 * RAMP,
+    "falling": 300 * RAMP.flip(0),
+    "all low": -2000 + 100 * RAMP,
+    "from low to high": 2000 * RAMP - 1500,
+    "rising past any slack": 1e12 * (1 + RAMP),
+    "rising from far below": -1e12 * (2 - RAMP),
+    "masked at first": torch.where(RAMP < 0.6, -torch.inf, -500 * RAMP),
+}
+
+
+@pytest.mark.parametrize("heads", [1, 80])
+@pytest.mark.parametrize("scores", SCORES)
+def test_logits_far_from_zero(uneven, scores, heads):
+    """With many heads, the rows are swept. A row that is masked whole has no value."""
+    value, b = torch.randn(NODES, 16), SCORES[scores]
+    a = torch.randn(NODES)
+    plain = ff.reference.similarity_attention(value, a, b, uneven, SLOPE)
+    ours = ff.ops.similarity_attention(*(x[:, None].repeat_interleave(heads, 1) for x in (value, a, b)), uneven, SLOPE)
+    assert plain.isfinite().float().mean() > 0.99
+    torch.testing.assert_close(ours[:, -1], plain, rtol=1e-5, atol=1e-5, equal_nan=True)
+
+
+@pytest.mark.parametrize("scores", [name for name in SCORES if name != "masked at first"])
+def test_the_gradient_of_values_under_logits_far_from_zero(device, uneven, scores):
+    rows = torch.arange(0, NODES, 2)
+    sim, b = uneven.subgraph(rows).to(device), SCORES[scores][rows].to(device)
+    value, a = torch.randn(len(rows), 2, device=device), torch.randn(len(rows), device=device)
+    both = (evaluate(lambda v, m=m: m.similarity_attention(v, a, b, sim, SLOPE), value) for m in (ff.ops, ff.reference))
+    assert_near(*both, 1e-5)
+
+
+@pytest.mark.parametrize("masked", [slice(0, 280), slice(20, None), slice(None, None, 2)])
+def test_a_score_of_minus_infinity_masks_a_node(device, masked):
+    sim = ff.Similarity.from_matrix(0.5 + torch.rand(300, 300)).to(device)
+    value, (a, b) = torch.randn(300, 4, device=device), torch.randn(2, 300, device=device)
+    b[masked] = -torch.inf
+    both = (evaluate(lambda *x, m=m: m.similarity_attention(*x, sim), value, a, b) for m in (ff.ops, ff.reference))
+    assert_near(*both, 2e-5)
