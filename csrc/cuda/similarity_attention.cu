@@ -59,7 +59,7 @@ FF_DEVICE void attend_row(const Attention<T>& p, const Team<Tile>& team, const T
     rise_to(top);
 #pragma unroll
     for (int n = 0; n < Tile::kInFlight; ++n) {
-      const T share = exponential(logit[n] - largest);
+      const T share = logit[n] == lowest ? 0 : exponential(logit[n] - largest);
       const T kept = share * dropout_mask<T>(p.dropout, seed, head, team.row, entries.column[n]);
       total += share, total_sloped += share * slope[n];
       mixed += entries.item[n].row * kept, tilted += entries.item[n].row * (kept * slope[n]);
