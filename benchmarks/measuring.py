@@ -25,6 +25,18 @@ def seconds(calls, budget):
     return list(map(median, times))
 
 
+def seconds_after_rest(calls, rest):
+    """The median of three times for each call, when the memory that the last one freed has been given back."""
+
+    def once(call):
+        time.sleep(rest)
+        began = time.perf_counter()
+        call()
+        return time.perf_counter() - began
+
+    return list(map(median, zip(*([once(call) for call in calls] for _ in range(3)), strict=True)))
+
+
 def _resident(field):
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
 

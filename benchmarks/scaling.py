@@ -7,7 +7,7 @@ import torch
 
 import fastfair as ff
 from benchmarks import graphs
-from benchmarks.measuring import peak_memory, seconds
+from benchmarks.measuring import peak_memory, seconds, seconds_after_rest
 from benchmarks.ways import with_gradient
 
 WIDTH = 16
@@ -31,6 +31,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=12, help="for each comparison")
     parser.add_argument("--keep-memory", action="store_true", help="stop glibc from giving freed memory back")
+    parser.add_argument("--rest", type=float, default=10, help="seconds before each build of S, or 0 for a loop")
     options = parser.parse_args()
     if options.keep_memory:
         ctypes.CDLL(None).mallopt(M_MMAP_MAX, 0)
@@ -40,7 +41,10 @@ def main():
         print(" against ".join(f"{graph.num_nodes:,} nodes and {graph.sim.nnz:,} entries" for graph in pair))
         for job in (building, loss, attention):
             calls = [job(graph) for graph in pair]
-            (small, large), (less, more) = seconds(calls, options.seconds), [peak_memory(call, False) for call in calls]
+            # S is built once, into fresh memory. In a loop, only the smaller one would find its pages still warm.
+            rested = job is building and options.rest and not options.keep_memory
+            small, large = seconds_after_rest(calls, options.rest) if rested else seconds(calls, options.seconds)
+            less, more = (peak_memory(call, False) for call in calls)
             memory = f"{less / 1e6:,.0f} MB and {more / max(less, 1):.1f}×" if less else ""
             print(f"  {job.__name__} | {small * 1e3:,.1f} ms and {large / small:.1f}× | {memory}", flush=True)
 
