@@ -67,6 +67,14 @@ def scratch_like(tensor: Tensor) -> Tensor:
     return last
 
 
+def new_empty(like: Tensor, *shape: int) -> Tensor:
+    """For torch to fill. A large one gets huge pages, as a kernel's output does."""
+    empty = like.new_empty(shape)
+    if is_eager(empty) and empty.is_cpu:
+        launch("prefer_huge_pages", empty)
+    return empty
+
+
 class Ready(tuple[Tensor, ...]):
     """Tensors that are known to be contiguous and aligned."""
 

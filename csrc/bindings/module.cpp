@@ -15,6 +15,7 @@ PYBIND11_MODULE(_C, module) {
   module.def("instruction_sets", instruction_sets);
   module.def("instruction_set", instruction_set);
   module.def("set_instruction_set", set_instruction_set);
+  module.def("prefer_huge_pages", [](uintptr_t, Tensor tensor) { tensor.prefer_huge_pages(); });
 #ifdef FF_WITH_CUDA
   module.def("cuda_fault", cuda::fault);
 #endif

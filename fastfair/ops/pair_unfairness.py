@@ -20,7 +20,8 @@ def pair_unfairness(z: Tensor, sim: Similarity, nodes: Tensor | None = None) -> 
     z = padded_embeddings(z)
     edge_index, weight = sim.to_edges(nodes, z.dtype)
     # The backward pass trusts these indices, so the caller gets a copy.
-    return edge_index.clone() if z.requires_grad else edge_index, _forward(z, edge_index, weight)
+    given = _native.new_empty(edge_index, *edge_index.shape).copy_(edge_index) if z.requires_grad else edge_index
+    return given, _forward(z, edge_index, weight)
 
 
 @_native.define(

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fastfair import _checks, _distributed
+from fastfair import _checks, _distributed, _native
 from fastfair.similarity import edges, overlap
 from fastfair.similarity.nearest import nearest_by_cosine
 from fastfair.similarity.sparse import Csr, Sparse
@@ -153,7 +153,11 @@ class Similarity:
             return torch.stack([rows.per_entry(nodes), rows.columns]), rows.weights
         matrix = self.matrix(dtype).matrix
         place, entries = matrix.entries_of(nodes)
-        return torch.stack([nodes[place], matrix.columns[entries]]), matrix.weights[entries]
+        # Filled in place, since faulting in each temporary costs more than the copying.
+        edge_index = _native.new_empty(place, 2, place.shape[0])
+        edge_index[0] = nodes.int().index_select(0, place)
+        edge_index[1] = matrix.columns.index_select(0, entries)
+        return edge_index, matrix.weights.index_select(0, entries)
 
     def subgraph(self, nodes: Tensor) -> Similarity:
         """S restricted to these nodes, in this order. A factored S stays factored."""

@@ -73,7 +73,7 @@ class Csr(NamedTuple):
         lengths = self.offsets[rows + 1] - self.offsets[rows]
         place = torch.repeat_interleave(lengths)
         shift = self.offsets[rows] - (lengths.cumsum(0) - lengths)
-        return place, shift[place] + torch.arange(place.shape[0], device=place.device)
+        return place, torch.arange(place.shape[0], device=place.device).add_(shift.index_select(0, place))
 
     def equals(self, other: Csr) -> bool:
         return all(map(torch.equal, self, other))
