@@ -31,26 +31,31 @@ struct Chunk {
   }
 };
 
-// A copy of the last entries of a matrix, with room to read ahead.
+// Gives the chunks of one matrix. The last are read from a copy that has room to read ahead.
 template <class T>
-struct PaddedChunk {
-  int32_t columns[kChunk + 2 * kAhead];
-  T weights[kChunk + 2 * kAhead];
+class PaddedChunk {
+ public:
+  FF_INLINE Chunk<T> chunk(const Csr<T>& matrix, int64_t begin, int64_t row_end) {
+    const int64_t count = lesser<int64_t>(row_end - begin, kChunk);
+    if (__builtin_expect(begin + count + kAhead <= matrix.entries, 1))
+      return {matrix.columns + begin, matrix.weights + begin, count};
+    const int64_t tail = greater<int64_t>(matrix.entries - kChunk - kAhead, 0);
+    if (!filled_) fill(matrix.columns + tail, matrix.weights + tail, matrix.entries - tail);
+    return {columns_ + (begin - tail), weights_ + (begin - tail), count};
+  }
 
+ private:
   __attribute__((noinline)) void fill(const int32_t* from_columns, const T* from_weights, int64_t count) {
     for (int64_t e = 0; e < count + kAhead; ++e) {
-      columns[e] = e < count ? from_columns[e] : 0;
-      weights[e] = e < count ? from_weights[e] : 0;
+      columns_[e] = e < count ? from_columns[e] : 0;
+      weights_[e] = e < count ? from_weights[e] : 0;
     }
+    filled_ = true;
   }
 
-  FF_INLINE Chunk<T> chunk(const Csr<T>& matrix, int64_t begin, int64_t row_end) {
-    const Chunk<T> direct{matrix.columns + begin, matrix.weights + begin,
-                          lesser<int64_t>(row_end - begin, kChunk)};
-    if (__builtin_expect(begin + direct.count + kAhead <= matrix.entries, 1)) return direct;
-    fill(direct.columns, direct.weights, direct.count);
-    return {columns, weights, direct.count};
-  }
+  int32_t columns_[kChunk + 2 * kAhead];
+  T weights_[kChunk + 2 * kAhead];
+  bool filled_ = false;
 };
 
 // Whatever a kernel leaves unused is optimised away.

@@ -39,8 +39,7 @@ struct VectorStep : BatchStep<T, false, false, kRegisterLanes<T>> {
       : VectorStep::BatchStep{chunk.columns + at, at, chunk.count - at} {}
 
   FF_INLINE Register<T> in_row(Register<T> x, T otherwise = 0) const {
-    static constexpr T kPlaces[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return load_vector<kRegisterLanes<T>>(kPlaces) < T(int32_t(this->count)) ? x : otherwise - Register<T>{};
+    return first_lanes<T, kRegisterLanes<T>>(int32_t(this->count)) ? x : otherwise - Register<T>{};
   }
 };
 

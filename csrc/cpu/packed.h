@@ -143,8 +143,7 @@ struct Packed {
       body(sums, Step{chunk.columns + at, at});
     }
     body(last, Step{chunk.columns + at, at});
-    static constexpr T kPlaces[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    const auto in_row = load_vector<kLanes>(kPlaces) < T(int32_t(chunk.count - at) * Width);
+    const auto in_row = first_lanes<T, kLanes>(int32_t(chunk.count - at) * Width);
     const auto kept = [&](const Value& x) FF_LAMBDA { return Value{{in_row ? x.part[0] : V{}}}; };
     sums += {kept(last.first), kept(last.second), kept(last.scalar)};
     return sums;

@@ -49,6 +49,13 @@ FF_INLINE void store_vector(T* to, Vector<T, N> x) {
   *reinterpret_cast<typename VectorOf<T, N>::unaligned*>(to) = x;
 }
 
+// A mask of the lanes below `count`.
+template <class T, int N>
+FF_INLINE auto first_lanes(int32_t count) {
+  static constexpr T kPlaces[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return load_vector<N>(kPlaces) < T(count);
+}
+
 // Combines the lanes pairwise, in a fixed order.
 template <class T, int N, class Combine>
 FF_INLINE T fold(Vector<T, N> x, Combine combine) {
@@ -112,7 +119,7 @@ struct Pack {
   FF_INLINE void operator+=(const Pack& other) { *this = *this + other; }
 };
 
-// One lane for each of several consecutive entries of a row. More than eight waste as much as they gain.
+// One lane for each of several consecutive entries of a row. A plain sum gains nothing past eight.
 template <class T>
 constexpr int kBatch = kRegisterLanes<T> < 8 ? kRegisterLanes<T> : 8;
 template <class T>

@@ -38,9 +38,6 @@ struct Sweep {
   FF_INLINE void for_each_piece(const Csr<T>& matrix, PaddedChunk<T>& padded, const Body& body) const {
     constexpr uint64_t kShares = 1 << 16;
     const uint64_t from = kShares * index / count, to = kShares * (index + 1) / count;
-    const int64_t tail = greater<int64_t>(matrix.entries - kChunk - kAhead, 0);
-    if (matrix.offsets[end_row] + kAhead > matrix.entries)
-      padded.fill(matrix.columns + tail, matrix.weights + tail, matrix.entries - tail);
     for (int64_t row = first_row; row < end_row; ++row) {
       const int64_t start = matrix.offsets[row], stop = matrix.offsets[row + 1];
       const auto cut = [&](uint64_t share) FF_LAMBDA {
@@ -51,12 +48,8 @@ struct Sweep {
       const int64_t end = cut(to);
       if (begin == end && (start < stop || index > 0)) continue;
       do {
-        const int64_t count = lesser<int64_t>(end - begin, kChunk);
-        const Chunk<T> chunk =
-            begin + count + kAhead <= matrix.entries
-                ? Chunk<T>{matrix.columns + begin, matrix.weights + begin, count}
-                : Chunk<T>{padded.columns + (begin - tail), padded.weights + (begin - tail), count};
-        body(Piece<T>{chunk, row, begin == start, begin + count == stop, nullptr}, begin);
+        const Chunk<T> chunk = padded.chunk(matrix, begin, end);
+        body(Piece<T>{chunk, row, begin == start, begin + chunk.count == stop, nullptr}, begin);
       } while ((begin += kChunk) < end);
     }
   }
