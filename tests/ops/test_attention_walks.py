@@ -4,32 +4,50 @@ import pytest
 import torch
 
 import fastfair as ff
-from tests.ops.cases import assert_near, evaluate
+from tests.ops.cases import assert_matches_reference, assert_near, evaluate, similarity
 
 NODES = 3000
 
 
-@pytest.fixture(scope="module")
-def uneven():
+def uneven_rows(least_weight):
     """Rows of every length from 0 to 700, so that a sweep's part of one may be empty, or several chunks."""
     rng = torch.Generator().manual_seed(0)
-    share = (torch.arange(NODES) % 701 / NODES)[:, None]
-    return ff.Similarity.from_matrix(
-        torch.rand(NODES, NODES, generator=rng).lt(share) * (0.5 + 0.5 * torch.rand(NODES, generator=rng))
-    )
+    present = torch.rand(NODES, NODES, generator=rng) < (torch.arange(NODES) % 701 / NODES)[:, None]
+    return ff.Similarity.from_matrix(present * (least_weight + (1 - least_weight) * torch.rand(NODES, generator=rng)))
 
 
-@pytest.mark.parametrize(("heads", "width", "dropout"), [(2, 704, 0.3), (36, 16, 0.0), (24, 4, 0.3), (36, 1, 0.0)])
-def test_values_that_outgrow_the_cache(instruction_set, uneven, heads, width, dropout):
-    """It must give what it does for the first columns of two heads alone, which fit. Only those get a gradient."""
-    kept = min(width, 3)
-    z = torch.randn(NODES, 2, kept + 2, dtype=torch.float64)
+@pytest.fixture(scope="module")
+def any_weights():
+    return uneven_rows(0)
+
+
+@pytest.fixture(scope="module")
+def uneven():
+    """No weight is small, so a row's logits stay as far from zero as its scores."""
+    return uneven_rows(0.5)
+
+
+@pytest.mark.parametrize(
+    ("heads", "width", "dropout"),
+    [(2, 320, 0.3), (3, 704, 0.0), (2, 704, 0.3), (36, 16, 0.0), (24, 4, 0.3), (36, 1, 0.0)],
+)
+def test_values_that_outgrow_the_cache(instruction_set, any_weights, heads, width, dropout):
+    """It must give what it does for the first heads and columns alone, which fit. Only those get a gradient."""
+    few, kept = min(heads, 3), min(width, 3)
+    z = torch.randn(NODES, few, kept + 2, dtype=torch.float64)
 
     def attend(z, heads, width):
-        z = torch.nn.functional.pad(z, (0, width - kept, 0, heads - 2))
-        return ff.ops.similarity_attention(z[..., 2:], z[..., 0] * 9, z[..., 1] * 9, uneven, 0.3, dropout)[:, :2, :kept]
+        z = torch.nn.functional.pad(z, (0, width - kept, 0, heads - few))
+        out = ff.ops.similarity_attention(z[..., 2:], z[..., 0] * 9, z[..., 1] * 9, any_weights, 0.3, dropout)
+        return out[:, :few, :kept]
 
-    assert_near(evaluate(lambda z: attend(z, heads, width), z), evaluate(lambda z: attend(z, 2, kept), z), 1e-11)
+    assert_near(evaluate(lambda z: attend(z, heads, width), z), evaluate(lambda z: attend(z, few, kept), z), 1e-11)
+
+
+@pytest.mark.parametrize("width", [8, 16])
+def test_one_head_on_a_graph_large_enough_to_be_listed(instruction_set, width):
+    sim = similarity("factored", 30_000, 30_000, hub=600)
+    assert_matches_reference("similarity_attention", torch.randn(sim.num_nodes, width), sim)
 
 
 # A power of two, so that large logits round alike in whichever order they are multiplied.
