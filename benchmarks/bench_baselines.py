@@ -9,7 +9,7 @@ from torch_geometric.nn import GCNConv, GINConv
 from torch_geometric.utils import dropout_edge
 
 from benchmarks.baselines import torch_csr, unfairness_by_products
-from fastfair.training import METHODS
+from fastfair.methods import METHODS
 
 EPOCHS = 200
 

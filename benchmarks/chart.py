@@ -7,7 +7,7 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from fastfair.metrics.plots import COLOURS, STYLE
+from fastfair.report.plots import COLOURS, STYLE
 
 HEADLINES = {
     "GUIDE, whole run, credit": "GUIDE on Credit, a whole run",

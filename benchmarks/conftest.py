@@ -9,7 +9,7 @@ import torch
 
 from benchmarks import graphs
 from benchmarks.measuring import peak_memory
-from fastfair import _native
+from fastfair._runtime import native
 
 RESULTS = defaultdict(dict)
 
@@ -74,7 +74,7 @@ def measure(benchmark, request):
 def _hardware(config):
     if config.option.device.startswith("cuda"):
         return torch.cuda.get_device_name(config.option.device)
-    return f"{platform.machine()} CPU, {_native.module.instruction_set()}, {torch.get_num_threads()} threads"
+    return f"{platform.machine()} CPU, {native.module.instruction_set()}, {torch.get_num_threads()} threads"
 
 
 def pytest_terminal_summary(terminalreporter, config):

@@ -10,7 +10,7 @@ from statistics import median
 
 import torch
 
-from fastfair import _native
+from fastfair._runtime import native
 
 
 def seconds(calls, budget):
@@ -43,7 +43,7 @@ def _resident(field):
 
 def peak_memory(run, on_gpu):
     """The most that one call adds, in bytes."""
-    vars(_native._kept).clear()
+    vars(native._kept).clear()
     gc.collect()
     if on_gpu:
         torch.cuda.reset_peak_memory_stats()

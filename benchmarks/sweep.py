@@ -13,7 +13,7 @@ from benchmarks.bench_similarity_attention import attention
 from benchmarks.bench_unfairness import node_unfairness
 from benchmarks.measuring import seconds
 from benchmarks.ways import compiled, with_gradient
-from fastfair import _native
+from fastfair._runtime import native
 
 GRAPHS = "german,cora,credit,recidivism,credit-dense,ogbn-arxiv,generated-huge"
 WIDTHS = (1, 2, 7, 16, 40, 64, 256)
@@ -27,7 +27,7 @@ class Case:
     heads: int = 1
     groups: int = 2
     dtype: str = "float32"
-    isa: str = _native.module.instruction_set()
+    isa: str = native.module.instruction_set()
     threads: int = torch.get_num_threads()
 
     def __str__(self):
@@ -129,7 +129,7 @@ def main():
         for case in cases(name in options.varied.split(",")):
             if name != "none" and (graph is None or graph.dtype != getattr(torch, case.dtype)):
                 graph = graphs.Workload(name, torch.device("cpu"), getattr(torch, case.dtype))
-            _native.module.set_instruction_set(case.isa)
+            native.module.set_instruction_set(case.isa)
             torch.set_num_threads(case.threads)
             for op, ways, inputs in jobs(graph, case, not options.no_compile):
                 if options.only not in op:

@@ -14,27 +14,27 @@ if TYPE_CHECKING:
     from fastfair.condensation.condense import condense as condense
     from fastfair.condensation.evaluate import evaluate as evaluate
     from fastfair.experiments.trade_off import trade_off as trade_off
-    from fastfair.metrics import Report as Report
-    from fastfair.metrics.audit import audit as audit
+    from fastfair.methods import GUIDE as GUIDE
+    from fastfair.methods import NIFTY as NIFTY
+    from fastfair.methods import PFR as PFR
+    from fastfair.methods import FairClassifier as FairClassifier
+    from fastfair.methods import FairGNN as FairGNN
+    from fastfair.methods import InFoRM as InFoRM
+    from fastfair.methods import Vanilla as Vanilla
+    from fastfair.report import Report as Report
+    from fastfair.report.audit import audit as audit
     from fastfair.saving import load as load
     from fastfair.saving import save as save
     from fastfair.similarity import Similarity as Similarity
-    from fastfair.training import GUIDE as GUIDE
-    from fastfair.training import NIFTY as NIFTY
-    from fastfair.training import PFR as PFR
-    from fastfair.training import FairClassifier as FairClassifier
-    from fastfair.training import FairGNN as FairGNN
-    from fastfair.training import InFoRM as InFoRM
-    from fastfair.training import Vanilla as Vanilla
 
 __version__ = "0.1.0"
 
 _PACKAGES = ("datasets", "experiments", "nn", "ops", "reference")
 _HOMES = {
-    **dict.fromkeys(("GUIDE", "NIFTY", "PFR", "FairClassifier", "FairGNN", "InFoRM", "Vanilla"), "training"),
-    "Report": "metrics",
+    **dict.fromkeys(("GUIDE", "NIFTY", "PFR", "FairClassifier", "FairGNN", "InFoRM", "Vanilla"), "methods"),
+    "Report": "report",
     "Similarity": "similarity",
-    "audit": "metrics",
+    "audit": "report",
     "condense": "condensation",
     "evaluate": "condensation",
     "load": "saving",

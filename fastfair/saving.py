@@ -6,10 +6,11 @@ from torch import Tensor
 from torch.nn import Module
 from torch_geometric.data import Data
 
-from fastfair import __version__, _archive, _device
-from fastfair._files import PathLike
-from fastfair.training import METHODS
-from fastfair.training.classifier import Classifier
+from fastfair import __version__
+from fastfair._runtime import archive, devices
+from fastfair._runtime.files import PathLike
+from fastfair.methods import METHODS
+from fastfair.methods.classifier import Classifier
 
 
 def save(model_or_graph: Classifier | Data, path: PathLike) -> None:
@@ -31,15 +32,15 @@ def save(model_or_graph: Classifier | Data, path: PathLike) -> None:
         raise TypeError(
             f"save takes a fitted model or a PyG Data, and then a path, not {type(model_or_graph).__name__}"
         )
-    _archive.write(path, description | {"fastfair": __version__}, tensors)
+    archive.write(path, description | {"fastfair": __version__}, tensors)
 
 
-def load(path: PathLike, backbone: Module | None = None, device: _device.Device = None) -> Any:
+def load(path: PathLike, backbone: Module | None = None, device: devices.Device = None) -> Any:
     """Reads what `save` wrote. It runs no code from the file, so your own backbone must be given again."""
-    description, tensors = _archive.read(path)
+    description, tensors = archive.read(path)
     if description["kind"] == "graph":
         graph = Data(**tensors, **description["fields"])
-        return graph if device is None else graph.to(_device.resolve(device))
+        return graph if device is None else graph.to(devices.resolve(device))
     if description["kind"] != "model":
         raise ValueError(f"{path} is a {description['kind']}, not a model or a graph")
     if description["method"] not in METHODS:

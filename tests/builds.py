@@ -75,9 +75,9 @@ def emulated_with(source):
 
 @cache
 def load(path):
-    from fastfair import _native
+    from fastfair._runtime import native
 
     spec = importlib.util.spec_from_file_location(f"{path.parent.name}._C", path)
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    return _native.attach(module)
+    return native.attach(module)

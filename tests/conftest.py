@@ -5,7 +5,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 import fastfair as ff
-from fastfair import _native
+from fastfair._runtime import native
 from tests import builds
 from tests.emulator import emulate
 
@@ -19,7 +19,7 @@ settings.load_profile("quick")
 if builds.SANITIZING:
     # The compiler is not to be run under the sanitizer.
     os.environ.pop("LD_PRELOAD")
-    _native.module = builds.load(builds.sanitized())
+    native.module = builds.load(builds.sanitized())
 
 
 @pytest.fixture(autouse=True)
@@ -33,20 +33,20 @@ def device(request, monkeypatch):
     if request.param == "emulated":
         emulate(monkeypatch, builds.emulated())
     if request.param == "cuda":
-        assert _native.cuda_available(), "there is a GPU, but this build has no kernels that run on it"
+        assert native.cuda_available(), "there is a GPU, but this build has no kernels that run on it"
         return torch.device("cuda", 0)
     return torch.device("cpu")
 
 
 @pytest.fixture(params=["baseline", "avx2", "avx512"])
 def instruction_set(request):
-    native = _native.module
-    if request.param not in native.instruction_sets():
+    module = native.module
+    if request.param not in module.instruction_sets():
         pytest.skip(f"this processor lacks {request.param}")
-    before = native.instruction_set()
-    native.set_instruction_set(request.param)
+    before = module.instruction_set()
+    module.set_instruction_set(request.param)
     yield request.param
-    native.set_instruction_set(before)
+    module.set_instruction_set(before)
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import torch
 from torch_geometric.utils import to_dense_adj
 
 import fastfair as ff
+from fastfair.methods import perturbation
 from fastfair.nn.graph import Graph
-from fastfair.training import perturbation
 
 QUICK = {"epochs": 250, "learning_rate": 0.02}
 

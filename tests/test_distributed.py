@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import fastfair as ff
-from fastfair import _distributed
+from fastfair._runtime import distributed
 from tests import ranks
 
 RECIPES = [{}, {"metric": "jaccard"}, {"top_k": 9}]
@@ -23,7 +23,7 @@ def loss_and_gradients(recipe, sharded):
 
 
 def compare_with_one_process():
-    with _distributed.joined():
+    with distributed.joined():
         for recipe in RECIPES:
             (part, shared), (whole, alone) = (loss_and_gradients(recipe, sharded) for sharded in (True, False))
             torch.testing.assert_close(shared, alone, rtol=1e-10, atol=1e-13)
@@ -41,7 +41,9 @@ def test_two_ranks_give_one_process_its_loss_and_gradients_with_half_of_s_each()
 
 def test_guide_stops_if_a_rank_dies_and_then_resumes(fastfair, tmp_path):
     options = ["guide", "--dataset", "synthetic", "--init-epochs", 20, "--epochs", 600, "--device", "cpu", "--json"]
-    saving_often = "import fastfair._checkpoint as c, fastfair.cli; c.SECONDS_BETWEEN_SAVES = 0; fastfair.cli.main()"
+    saving_often = (
+        "import fastfair.training.checkpoint as c, fastfair.cli; c.SECONDS_BETWEEN_SAVES = 0; fastfair.cli.main()"
+    )
     first, second = ranks.start("-c", saving_often, *options, "--out", tmp_path)
     while not list(tmp_path.glob("checkpoints/*-fairness.safetensors")) and first.poll() is None:
         time.sleep(0.005)

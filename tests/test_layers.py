@@ -9,8 +9,11 @@ PACKAGE = Path(__file__).resolve().parents[1] / "fastfair"
 LAYERS = [
     {"cli"},
     {"experiments", "saving"},
-    {"training", "condensation"},
-    {"metrics", "datasets"},
+    {"methods", "condensation"},
+    {"training"},
+    {"report"},
+    {"metrics"},
+    {"datasets"},
     {"nn"},
     {"ops", "reference"},
     {"similarity"},

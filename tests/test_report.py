@@ -8,8 +8,8 @@ import pytest
 import torch
 
 import fastfair as ff
-from fastfair.metrics.evidence import rate_intervals
-from fastfair.metrics.report import METRICS
+from fastfair.report.evidence import rate_intervals
+from fastfair.report.report import METRICS
 
 HOSTILE = '<script>alert("$\\frac$")</script>\x1b'
 

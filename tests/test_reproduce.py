@@ -7,7 +7,7 @@ from fastfair.experiments import presets
 from fastfair.experiments.cells import classifier
 from fastfair.experiments.grids import GRIDS
 from fastfair.experiments.summary import Summary
-from fastfair.training import METHODS
+from fastfair.methods import METHODS
 
 
 @pytest.fixture

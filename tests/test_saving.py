@@ -7,8 +7,9 @@ import torch
 from torch_geometric.nn.models import GraphSAGE
 
 import fastfair as ff
-from fastfair import _archive, _checkpoint
-from fastfair.training import METHODS
+from fastfair._runtime import archive
+from fastfair.methods import METHODS
+from fastfair.training import checkpoint
 
 RELEASED = Path(__file__).parent / "saved"
 
@@ -125,10 +126,10 @@ def test_an_interrupted_run_resumes_to_the_same_result(data, tmp_path, monkeypat
         if (stage, done) == stop:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(_checkpoint, "SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
     with pytest.raises(KeyboardInterrupt):
         again(data, progress=interrupt, checkpoint=tmp_path)
-    assert all(_archive.read(path)[0]["kind"] == "checkpoint" for path in tmp_path.iterdir())
+    assert all(archive.read(path)[0]["kind"] == "checkpoint" for path in tmp_path.iterdir())
     seen = []
     resumed = again(data, progress=lambda *step: seen.append(step), checkpoint=tmp_path)
     assert seen[0][0] == stop[0]

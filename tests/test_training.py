@@ -4,7 +4,7 @@ from torch_geometric.data import Data
 from torch_geometric.nn.models import GraphSAGE
 
 import fastfair as ff
-from fastfair.training import METHODS
+from fastfair.methods import METHODS
 
 
 def quick(method=ff.GUIDE, **settings):

@@ -4,7 +4,7 @@ from fastfair.cli.output import print_json
 
 def info(json: options.Json = False) -> None:
     """Show versions, the instruction set, threads and the state of CUDA."""
-    from fastfair._info import installation
+    from fastfair._runtime.info import installation
 
     facts = installation()
     if json:

@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from fastfair.metrics import Report
+    from fastfair.report import Report
 
 _MOST_BARS = 12
 
@@ -43,7 +43,7 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
 
 
 def print_reports(title: str, reports: dict[str, Report]) -> None:
-    from fastfair.metrics.report import GROUP_METRICS, METRICS, format_metric, merged_notes
+    from fastfair.report.report import GROUP_METRICS, METRICS, format_metric, merged_notes
 
     keys = [key for key in METRICS if any(key in report.metrics for report in reports.values())]
     rows = [[METRICS[key][0], *(report.describe(key) for report in reports.values())] for key in keys]

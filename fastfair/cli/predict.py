@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from fastfair import _files
+from fastfair._runtime import files
 from fastfair.cli import options
 from fastfair.cli.output import print_json, printable
 
@@ -18,7 +18,7 @@ def predict(
 ) -> None:
     """Score each node of new data with a saved model."""
     import fastfair as ff
-    from fastfair.metrics.predictions import as_csv, predictions
+    from fastfair.report.predictions import as_csv, predictions
 
     fitted = ff.load(model / "model.safetensors" if model.is_dir() else model, device=device)
     if not hasattr(fitted, "predict"):
@@ -28,8 +28,8 @@ def predict(
     for note in getattr(data, "notes", []):
         print(printable(note), file=sys.stderr)
     if out:
-        _files.check_writable(out)
-        with _files.results_in(out) as folder:
+        files.check_writable(out)
+        with files.results_in(out) as folder:
             (folder / "scores.csv").write_text(as_csv(table), encoding="utf-8", newline="")
     if json:
         print_json({"classes": fitted.class_names, "scores": table.to_dict("records")})

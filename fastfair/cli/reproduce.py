@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from fastfair import _files
+from fastfair._runtime import files
 from fastfair.cli import options
 from fastfair.cli.output import as_json, print_table, printable, progress_bars
 
@@ -26,16 +26,16 @@ def reproduce(
     ),
 ) -> None:
     """Fill a paper's table, and set it beside the published figures. Under torchrun the ranks share the cells."""
-    from fastfair import _checks, _distributed
+    from fastfair._runtime import checks, distributed
     from fastfair.experiments import search
     from fastfair.experiments.grids import GRIDS
     from fastfair.experiments.runner import Runner
     from fastfair.experiments.summary import Summary
 
     grids = GRIDS | {"search": search.GRID}
-    grid = grids[_checks.one_of("the table", table, grids)].filtered(dataset or (), backbone or (), method or ())
+    grid = grids[checks.one_of("the table", table, grids)].filtered(dataset or (), backbone or (), method or ())
     chosen_seeds = range(seed, seed + (seeds or (1 if table == "search" else 5)))
-    with _distributed.joined(), progress_bars() as progress:
+    with distributed.joined(), progress_bars() as progress:
 
         def announce(cell: Any, place: int, total: int) -> Any:
             return progress(f"{place + 1}/{total} {cell.dataset}, {cell.model}, {cell.method}, seed {cell.seed}")
@@ -47,18 +47,18 @@ def reproduce(
         else:
             cells = grid.cells(chosen_seeds, epochs)
             results = Summary(grid, cells, runner.run(cells))
-        if _distributed.rank() > 0:
+        if distributed.rank() > 0:
             return
     _deliver(grid.title, results, out / table, json)
 
 
 def _deliver(title: str, results: Any, folder: Path, json: bool) -> None:
     from fastfair.experiments.plot import draw
-    from fastfair.metrics.report import without_nan
+    from fastfair.report.report import without_nan
 
     tables, notes, record = list(results.tables()), results.notes(), as_json(without_nan(results.to_dict()))
-    _files.check_writable(folder)
-    with _files.results_in(folder) as staging:
+    files.check_writable(folder)
+    with files.results_in(folder) as staging:
         markdown = [f"## {title}\n", *(table.markdown() for table in tables), *(f"{note}\n" for note in notes)]
         (staging / "results.md").write_text("\n".join(markdown), encoding="utf-8")
         (staging / "results.json").write_text(record, encoding="utf-8")

@@ -62,15 +62,15 @@ def train(
 def _compare(
     method: str, source: options.Source, roles: options.Roles, own: dict[str, Any], run: Run, trace: bool = False
 ) -> None:
-    from fastfair import _distributed
+    from fastfair._runtime import distributed
     from fastfair.experiments.comparisons import compare_classifier, given
     from fastfair.experiments.trade_off import trade_off
-    from fastfair.metrics.predictions import as_csv, predictions
+    from fastfair.report.predictions import as_csv, predictions
 
     data, seeds = roles.load(source), range(run.seed, run.seed + run.seeds)
     shared: dict[str, Any] = {"backbone": run.backbone, "epochs": run.epochs, "device": run.device}
-    with _distributed.joined(), checkpoints(run.out if _distributed.rank() == 0 else None) as folder:
-        with progress_bars(quiet=_distributed.rank() > 0) as progress:
+    with distributed.joined(), checkpoints(run.out if distributed.rank() == 0 else None) as folder:
+        with progress_bars(quiet=distributed.rank() > 0) as progress:
             result = compare_classifier(method, data, source.dataset, seeds, shared, own, progress, folder, run.top_k)
             if result is None:
                 return

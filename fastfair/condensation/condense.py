@@ -6,9 +6,8 @@ from torch import Tensor
 from torch.nn import Module
 from torch_geometric.data import Data
 
-from fastfair import _checks, _device
-from fastfair._checkpoint import Checkpoint, run_prefix
-from fastfair._files import PathLike
+from fastfair._runtime import checks, devices
+from fastfair._runtime.files import PathLike
 from fastfair.condensation.budget import apportion, draw_by_class, node_count
 from fastfair.condensation.direct.method import ITERATIONS, Direct
 from fastfair.condensation.direct.target import GAPS
@@ -31,6 +30,7 @@ from fastfair.nn.graph import Graph
 from fastfair.nn.scaling import FeatureScaling
 from fastfair.ops.group_unfairness import require_two_groups
 from fastfair.similarity import edges
+from fastfair.training.checkpoint import Checkpoint, run_prefix
 from fastfair.training.loop import Progress
 from fastfair.training.task import Task
 
@@ -49,7 +49,7 @@ def condense(
     *,
     structure: bool = True,
     upstream: str | Module = "sgc",
-    device: _device.Device = None,
+    device: devices.Device = None,
     progress: Progress | None = None,
     checkpoint: PathLike | None = None,
     **settings: Any,
@@ -69,10 +69,10 @@ def condense(
     The result has x in the units of `data.x`, y, edge_index, edge_weight (unnormalised, with no self loops) and
     `settings`. docs/condensation.md lists the other settings.
     """
-    home, data, device = home_device(data), with_labels(data), _device.resolve(device)
-    method, seed = _checks.one_of("method", method, (*DEFAULTS, "direct", "random")), _checks.whole_number("seed", seed)
+    home, data, device = home_device(data), with_labels(data), devices.resolve(device)
+    method, seed = checks.one_of("method", method, (*DEFAULTS, "direct", "random")), checks.whole_number("seed", seed)
     for name in settings:
-        _checks.one_of("a setting of condense", name, [field.name for field in fields(Settings)])
+        checks.one_of("a setting of condense", name, [field.name for field in fields(Settings)])
     train, x = labelled_nodes(data, "train_mask"), features(data)
     sizes = data.y[train].bincount(minlength=count_classes(data))
     counts = apportion(sizes, node_count(num_nodes, data.num_nodes, int(sizes.count_nonzero())))
@@ -81,7 +81,7 @@ def condense(
     scaling = FeatureScaling(x.shape[1])
     if method != "random":
         scaling.fit(x)
-    with _device.seeded(seed, device):
+    with devices.seeded(seed, device):
         nodes = train[draw_by_class(data.y[train], counts)]
         if method == "random":
             small = _subset(data, nodes, structure, len(train))
@@ -118,7 +118,7 @@ def condense(
 def _fairness(fairness: str | None, method: str, data: Data, train: Tensor) -> str | None:
     if fairness is None or (fairness == "auto" and method == "random"):
         return None
-    fairness = _checks.one_of(
+    fairness = checks.one_of(
         f"fairness for {method}", fairness, ("auto", *(GAPS if method == "direct" else REGULARIZERS))
     )
     if method == "random":
@@ -135,13 +135,13 @@ def _direct(
     if fairness == "auto":
         by_degree = follow_degree(data.group, task.graph.adjacency.lengths(), [data[name] for name in MASKS])
         fairness = "accuracy" if by_degree else "outcomes"
-    weight = _checks.non_negative("fairness_weight", 1 if weight is None else weight)
+    weight = checks.non_negative("fairness_weight", 1 if weight is None else weight)
     return Direct(
         task,
         counts,
         fairness,
         weight,
-        _checks.whole_number("epochs", ITERATIONS if epochs is None else epochs, 1),
+        checks.whole_number("epochs", ITERATIONS if epochs is None else epochs, 1),
         structure,
     )
 
@@ -157,7 +157,7 @@ def _settings(method: str, given: dict[str, Any], x: Tensor, fairness: str | Non
 def _upstream(upstream: str | Module, graph: Graph, train: Tensor, width: int, classes: int) -> Upstream:
     if isinstance(upstream, Module):
         return UserUpstream(graph, train, upstream, classes)
-    if _checks.one_of("upstream", upstream, ("sgc", "mlp", "gcn")) == "gcn":
+    if checks.one_of("upstream", upstream, ("sgc", "mlp", "gcn")) == "gcn":
         return GCNUpstream(graph, train, width, classes)
     return PropagatedUpstream(graph, train, [classes] if upstream == "sgc" else [width, classes])
 

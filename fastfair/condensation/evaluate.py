@@ -9,18 +9,18 @@ from torch import Tensor
 from torch.nn import Module
 from torch_geometric.data import Data
 
-from fastfair import _checks, _device
-from fastfair._adam import Adam
+from fastfair._runtime import checks, devices
 from fastfair.condensation.models import MODELS
 from fastfair.condensation.views import View
 from fastfair.datasets.standard import as_data, count_classes, features, labelled_nodes, with_labels
-from fastfair.metrics import Report
-from fastfair.metrics.audit import audit_decisions
-from fastfair.metrics.cautions import about_leaks
 from fastfair.metrics.scores import as_logits, balancing_weights
 from fastfair.nn.graph import Graph
 from fastfair.nn.scaling import FeatureScaling
+from fastfair.report import Report
+from fastfair.report.audit import audit_decisions
+from fastfair.report.cautions import about_leaks
 from fastfair.training.loop import Progress
+from fastfair.training.optimizer import Adam
 
 _RATE = 0.01
 
@@ -38,7 +38,7 @@ def evaluate(
     weight_decay: float = 5e-4,
     min_edge_weight: float = 0.0,
     validate_every: int | None = None,
-    device: _device.Device = None,
+    device: devices.Device = None,
     progress: Progress | None = None,
 ) -> Report:
     """Trains a model on `small`, or on `data` if that is None, and tests it on `data`, once for each seed.
@@ -50,15 +50,15 @@ def evaluate(
 
     The report holds the mean and the deviation over seeds, and `timing`.
     """
-    data, device = with_labels(data), _device.resolve(device)
-    build = MODELS[_checks.one_of("model", "sage" if str(model).lower() == "graphsage" else str(model).lower(), MODELS)]
-    seeds = list(seeds) if isinstance(seeds, Iterable) else list(range(_checks.whole_number("seeds", seeds, 1)))
+    data, device = with_labels(data), devices.resolve(device)
+    build = MODELS[checks.one_of("model", "sage" if str(model).lower() == "graphsage" else str(model).lower(), MODELS)]
+    seeds = list(seeds) if isinstance(seeds, Iterable) else list(range(checks.whole_number("seeds", seeds, 1)))
     if not seeds or not 0 <= dropout < 1:
         raise ValueError(f"seeds must not be empty and dropout must be in [0, 1), but they are {seeds} and {dropout}")
     scaling = FeatureScaling(features(data).shape[1]).fit(data.x)
     graph, classes = Graph.on(device, scaling(data.x), data), count_classes(data)
-    shape = data.num_features, _checks.whole_number("hidden_channels", hidden_channels, 1), classes, dropout
-    with _device.seeded(0, device):
+    shape = data.num_features, checks.whole_number("hidden_channels", hidden_channels, 1), classes, dropout
+    with devices.seeded(0, device):
         probe = build(*shape).to(device)
 
     def split(name: str) -> Split:
@@ -72,20 +72,20 @@ def evaluate(
         train = Split(probe.view(Graph.on(device, scaling(small.x), small), rows), small.y.to(device))
     run = Training(
         split("val_mask"),
-        _checks.one_of("select", select, ("balanced_accuracy", "accuracy")),
-        _checks.whole_number("steps", steps, 1),
-        _checks.non_negative("weight_decay", weight_decay),
-        None if validate_every is None else _checks.whole_number("validate_every", validate_every, 1),
+        checks.one_of("select", select, ("balanced_accuracy", "accuracy")),
+        checks.whole_number("steps", steps, 1),
+        checks.non_negative("weight_decay", weight_decay),
+        None if validate_every is None else checks.whole_number("validate_every", validate_every, 1),
     )
     test, nodes = split("test_mask"), labelled_nodes(data, "test_mask")
     reports, seconds = [], 0.0
     for seed in seeds:
-        with _device.seeded(_checks.whole_number("seed", seed), device):
+        with devices.seeded(checks.whole_number("seed", seed), device):
             network = build(*shape).to(device)
             seconds += run.fit(network, train, progress, f"seed {seed}") / len(seeds)
         with torch.no_grad():
             reports.append(audit_decisions(as_logits(network(test.view), len(nodes), "logit"), data, nodes))
-    with _device.seeded(0, device):
+    with devices.seeded(0, device):
         whole_seconds = seconds if small is None else run.estimate_seconds(probe, whole)
     report = Report.average(reports)
     report.graph = small
@@ -155,12 +155,12 @@ class Training:
 
 def _checked_small(source: Data, num_features: int, classes: int, min_edge_weight: float) -> Data:
     small = as_data(source)
-    _checks.shaped("small.x", features(small), ("n", num_features))
+    checks.shaped("small.x", features(small), ("n", num_features))
     if small.y is None:
         raise ValueError("small has no labels: set small.y")
-    small.y = _checks.integers("small.y", small.y)
-    _checks.shaped("small.y", small.y, (small.num_nodes,))
-    _checks.in_range("small.y", small.y, 0, classes)
+    small.y = checks.integers("small.y", small.y)
+    checks.shaped("small.y", small.y, (small.num_nodes,))
+    checks.in_range("small.y", small.y, 0, classes)
     if small.edge_weight is not None:
         small.edge_weight = small.edge_weight.detach().masked_fill(small.edge_weight.abs() < min_edge_weight, 0)
     return small

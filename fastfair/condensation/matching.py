@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 
 from fastfair import ops
-from fastfair._adam import Adam
 from fastfair.condensation.batches import Batch, Sampler
 from fastfair.condensation.regularizers import REGULARIZERS
 from fastfair.condensation.settings import Settings
 from fastfair.condensation.structure import AdjacencyMLP
 from fastfair.condensation.upstream import Upstream
+from fastfair.training.optimizer import Adam
 
 _INNER_RATE = 0.01
 # In every 50 epochs, the first 10 train the adjacency and the rest the features.

@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from fastfair._adam import Adam
 from fastfair.condensation.upstream import Upstream
 from fastfair.nn import GroupAdversary
+from fastfair.training.optimizer import Adam
 
 RATE = 0.01
 

@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from fastfair import _checks
+from fastfair._runtime import checks
 
 #: What each method does when a setting is left out.
 DEFAULTS = {
@@ -31,9 +31,9 @@ class Settings:
     def __post_init__(self) -> None:
         # The checks also turn NumPy's numbers into Python's, which can be saved as JSON.
         for name in ("epochs", "inner_steps"):
-            setattr(self, name, _checks.whole_number(name, getattr(self, name)))
+            setattr(self, name, checks.whole_number(name, getattr(self, name)))
         for name in ("outer_steps", "adjacency_channels", "hidden_channels", "batch_size"):
-            setattr(self, name, _checks.whole_number(name, getattr(self, name), 1))
+            setattr(self, name, checks.whole_number(name, getattr(self, name), 1))
         for name in ("feature_rate", "adjacency_rate", "fairness_weight"):
-            setattr(self, name, _checks.non_negative(name, getattr(self, name)))
-        _checks.one_of("metric", self.metric, ("cosine", "squared"))
+            setattr(self, name, checks.non_negative(name, getattr(self, name)))
+        checks.one_of("metric", self.metric, ("cosine", "squared"))

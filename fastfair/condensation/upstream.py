@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 from torch.nn import Linear, Module, ModuleList
 
-from fastfair import _native
-from fastfair._adam import Adam
+from fastfair._runtime import native
 from fastfair.condensation.batches import Batch
 from fastfair.condensation.models import TwoLayer
 from fastfair.condensation.structure import as_edges, normalized
 from fastfair.condensation.views import View, propagated_twice
 from fastfair.nn.graph import Graph
 from fastfair.ops.linear_steps import LinearSteps
+from fastfair.training.optimizer import Adam
 
 _CACHED_VALUES = 2**19
 
@@ -94,10 +94,10 @@ class PropagatedUpstream(Upstream):
         return lambda: self._gradients(inputs, targets, weight, fixed)
 
     def trainer(self, y: Tensor, rate: float, steps: int) -> Callable[[Tensor, Tensor | None], None]:
-        if len(self.parameters) > 2 or not _native.has_shortcuts(y.device):
+        if len(self.parameters) > 2 or not native.has_shortcuts(y.device):
             return super().trainer(y, rate, steps)
-        native = LinearSteps(self.parameters[0], self.parameters[1], rate)
-        return lambda x, adjacency: native.run(_smoothed(x, adjacency), y, steps)
+        fused = LinearSteps(self.parameters[0], self.parameters[1], rate)
+        return lambda x, adjacency: fused.run(_smoothed(x, adjacency), y, steps)
 
     def _fixed(self) -> list[Tensor]:
         return [parameter.detach() for parameter in self.parameters]

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 from torch_geometric.data import Data
 
-from fastfair import _checks
+from fastfair._runtime import checks
 from fastfair.datasets.download import DataError, Source, download, remove
 from fastfair.datasets.readers import Table, read_arxiv, read_cora
 from fastfair.datasets.synthetic import synthetic
@@ -96,7 +96,7 @@ NAMES = (*CATALOG, "synthetic")
 
 def canonical_name(name: str) -> str:
     name = str(name).lower().replace("_", "-")
-    return _checks.one_of("the data set's name", "recidivism" if name == "bail" else name, NAMES)
+    return checks.one_of("the data set's name", "recidivism" if name == "bail" else name, NAMES)
 
 
 def load(name: str, root: str | os.PathLike[str] | None = None, drop_group: bool = False) -> Data:
@@ -136,7 +136,7 @@ def _read(name: str, dataset: Dataset, root: Path) -> Data:
             if hashlib.sha256((root / source.path).read_bytes()).hexdigest() != source.sha256:
                 raise ValueError(f"{source.path} has the wrong checksum")
         data = dataset.read(*(root / source.path for source in dataset.sources))
-        _checks.finite("x", data.x)
+        checks.finite("x", data.x)
         counts = data.num_nodes, data.num_features, data.num_edges + data.num_nodes
         if counts != dataset.counts:
             raise ValueError(f"they give {counts} nodes, features and adjacency entries, not {dataset.counts}")

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from fastfair import _checks
+from fastfair._runtime import checks
 from fastfair.datasets.groups import named_degree_groups
 from fastfair.datasets.splits import MASKS, as_mask, random_split
 from fastfair.ops.group_unfairness import group_tensor
@@ -18,9 +18,9 @@ def as_data(source: Any) -> Data:
     data = _unwrap(source)
     data.update({name: value.cpu() for name, value in data.items() if isinstance(value, Tensor)})
     if data.x is not None:
-        x = _checks.as_tensor("data.x", data.x).detach().to_dense()
-        _checks.shaped("data.x", x, ("N", "D"))
-        _checks.finite("data.x", x)
+        x = checks.as_tensor("data.x", data.x).detach().to_dense()
+        checks.shaped("data.x", x, ("N", "D"))
+        checks.finite("data.x", x)
         data.x = x.to(torch.get_default_dtype())
         data.num_nodes = len(x)
     elif "num_nodes" not in data and data.y is not None:
@@ -101,21 +101,21 @@ def _unwrap(source: Any) -> Data:
 
 
 def _labels(y: Any, num_nodes: int) -> Tensor:
-    y = _checks.as_tensor("data.y", y)
-    _checks.shaped("data.y", y, (num_nodes,), (num_nodes, 1))
+    y = checks.as_tensor("data.y", y)
+    checks.shaped("data.y", y, (num_nodes,), (num_nodes, 1))
     y = y.reshape(num_nodes)
     if y.is_floating_point():
         y = torch.where(y.isnan(), -1, y)
-        _checks.require("data.y", y, y.isfinite() & (y == y.round()), "a label must be a whole number")
-    _checks.in_range("data.y", y.long(), -1, max(num_nodes, 2**16))
+        checks.require("data.y", y, y.isfinite() & (y == y.round()), "a label must be a whole number")
+    checks.in_range("data.y", y.long(), -1, max(num_nodes, 2**16))
     return y.long()
 
 
 def _mask(name: str, nodes: Any, num_nodes: int) -> Tensor:
-    nodes = _checks.as_tensor(name, nodes)
+    nodes = checks.as_tensor(name, nodes)
     if nodes.dim() == 2 and nodes.dtype == torch.bool:
         # Some PyG data sets hold several splits side by side.
         nodes = nodes[:, 0]
     if nodes.shape == (num_nodes,) and ((nodes == 0) | (nodes == 1)).all():
         return nodes.bool()
-    return as_mask(_checks.node_numbers(name, nodes, num_nodes), num_nodes)
+    return as_mask(checks.node_numbers(name, nodes, num_nodes), num_nodes)

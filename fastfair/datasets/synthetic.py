@@ -2,7 +2,7 @@ import torch
 from torch_geometric.data import Data
 from torch_geometric.utils import remove_self_loops, to_undirected
 
-from fastfair import _checks
+from fastfair._runtime import checks
 from fastfair.datasets.splits import random_split
 
 
@@ -22,9 +22,9 @@ def synthetic(
     feature gives the group away, and how much the group sways the class.
     """
     for name, value in (("num_nodes", num_nodes), ("num_classes", num_classes), ("degree", degree)):
-        _checks.whole_number(name, value, 2)
-    _checks.whole_number("num_features", num_features, 1)
-    _checks.whole_number("num_groups", num_groups, 1)
+        checks.whole_number(name, value, 2)
+    checks.whole_number("num_features", num_features, 1)
+    checks.whole_number("num_groups", num_groups, 1)
     rng = torch.Generator().manual_seed(seed)
 
     def normal(*shape: int) -> torch.Tensor:

@@ -10,22 +10,23 @@ from typing import Any
 
 from torch_geometric.data import Data
 
-from fastfair import __version__, _archive, _checks, _device, saving
-from fastfair._checkpoint import removed_on_success
+from fastfair import __version__, saving
+from fastfair._runtime import archive, checks, devices
 from fastfair.condensation import condense, evaluate
 from fastfair.condensation.settings import DEFAULTS, Settings
 from fastfair.datasets.standard import training_inputs
 from fastfair.experiments.presets import preset, similarity_preset, usual_budget
-from fastfair.metrics import audit
+from fastfair.methods import METHODS, Classifier
+from fastfair.report import audit
 from fastfair.similarity import Recipe, Similarity
-from fastfair.training import METHODS, Classifier
+from fastfair.training.checkpoint import removed_on_success
 from fastfair.training.loop import Progress
 
 
 def classifier(method: str, dataset: str | None, **settings: Any) -> Classifier:
     """A method by name, with its preset under the settings that are given."""
     ablation: dict[str, Any] = {"attention": False} if method == "guide+no-attention" else {}
-    kind = METHODS["guide" if ablation else _checks.one_of("method", method, METHODS)]
+    kind = METHODS["guide" if ablation else checks.one_of("method", method, METHODS)]
     for name in settings.keys() - {"backbone", "device", *kind.setting_names}:
         raise ValueError(f"{method} has no setting {name}")
     return kind(**preset(method, dataset) | ablation | settings)
@@ -38,18 +39,18 @@ class Workspace:
     name: str
     data: Data
     folder: Path
-    device: _device.Device
+    device: devices.Device
 
     @cached_property
     def fingerprint(self) -> str:
-        return _archive.digest(None, [*training_inputs(self.data), self.data.y, self.data.test_mask])
+        return archive.digest(None, [*training_inputs(self.data), self.data.y, self.data.test_mask])
 
     @cached_property
     def sim(self) -> Similarity:
         return Recipe().build(self.data)
 
     def key(self, description: Any) -> str:
-        return _archive.digest([__version__, self.fingerprint, description], [])[:24]
+        return archive.digest([__version__, self.fingerprint, description], [])[:24]
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Cell:
         seconds = {"seconds": time.perf_counter() - start}
         return audit(model.predict(data, sim), data, space.sim).metrics | seconds
 
-    def _classifier(self, device: _device.Device) -> Classifier:
+    def _classifier(self, device: devices.Device) -> Classifier:
         return classifier(
             self.method, self.dataset, backbone=self.model, seed=self.seed, device=device, **self.settings
         )

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 from torch import Tensor
 from torch_geometric.data import Data
 
-from fastfair import _distributed
+from fastfair._runtime import distributed
 from fastfair.condensation import condense, evaluate
 from fastfair.experiments.cells import classifier
 from fastfair.experiments.presets import NAMES, preset, similarity_preset
-from fastfair.metrics import Report, audit
+from fastfair.methods.classifier import Classifier
+from fastfair.report import Report, audit
 from fastfair.similarity import Recipe, Similarity
-from fastfair.training.classifier import Classifier
 from fastfair.training.loop import Progress
 
 #: Makes the progress callback for a label.
@@ -44,9 +44,9 @@ def compare_classifier(
     top_k: int | None = None,
 ) -> Comparison | None:
     """Unset settings are the presets'. All ranks share GUIDE's S, and only the first gets the result."""
-    shared, sharded = given(shared), method == "guide" and _distributed.ranks() > 1
+    shared, sharded = given(shared), method == "guide" and distributed.ranks() > 1
     models = [classifier(method, dataset, seed=seed, **shared | given(own)) for seed in seeds]
-    if _distributed.rank() > 0 and not sharded:
+    if distributed.rank() > 0 and not sharded:
         return None
     plain = f"Plain {shared.get('backbone', 'gcn').upper()}"
     label, recipe = plain if method == "vanilla" else NAMES[method], similarity_preset(method, dataset)
@@ -64,7 +64,7 @@ def compare_classifier(
 
     # The method goes first, because it is the one that can refuse the data.
     logits = scores(label, models, Recipe(**recipe).build(data, sharded) if recipe or sharded else whole)
-    if _distributed.rank() > 0:
+    if distributed.rank() > 0:
         return None
     reports = {}
     if method != "vanilla":

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
-from fastfair import _checks
+from fastfair._runtime import checks
 from fastfair.condensation.models import MODELS
 from fastfair.datasets.catalog import canonical_name
 from fastfair.experiments.cells import Cell, CondensedCell
@@ -34,7 +34,7 @@ class Grid:
         """An empty filter keeps the paper's choice. Any data set can be named."""
 
         def chosen(name: str, wanted: Sequence[str], known: tuple[str, ...]) -> tuple[str, ...]:
-            names = {_checks.one_of(name, value.lower(), known) for value in wanted}
+            names = {checks.one_of(name, value.lower(), known) for value in wanted}
             return tuple(value for value in known if value in names) or known
 
         return replace(

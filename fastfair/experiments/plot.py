@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from fastfair.experiments.presets import NAMES
 from fastfair.experiments.summary import Summary, heading, in_units
-from fastfair.metrics.plots import COLOURS, STYLE
+from fastfair.report.plots import COLOURS, STYLE
 
 _ON_A_LOG_SCALE = ("individual_unfairness", "geary_c", "geary_c_ranks")
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fastfair import _device, _distributed, _files, datasets
+from fastfair import datasets
+from fastfair._runtime import devices, distributed, files
 from fastfair.datasets.download import DataError
 from fastfair.experiments.cells import Cell, Workspace
 from fastfair.training.loop import Progress
@@ -19,23 +20,23 @@ Outcome = dict[str, float] | str
 class Runner:
     folder: Path
     root: Path | None = None
-    device: _device.Device = None
+    device: devices.Device = None
     #: Is told of each cell that must be run, with its place and the number of cells, and may follow its progress.
     announce: Callable[[Cell, int, int], Progress | None] = lambda cell, place, total: None
     _spaces: dict[str, Workspace | str] = field(default_factory=dict)
 
     def run(self, cells: Sequence[Cell]) -> list[Outcome]:
-        _files.check_writable(self.folder)
+        files.check_writable(self.folder)
         jobs: dict[Any, list[int]] = {}
         for place, cell in enumerate(cells):
             jobs.setdefault(cell.shared(), []).append(place)
         own = {
             place: self._outcome(cells[place], place, len(cells))
-            for job in _distributed.claimed(list(jobs.values()))
+            for job in distributed.claimed(list(jobs.values()))
             for place in job
         }
-        outcomes = {place: outcome for part in _distributed.gathered(own) for place, outcome in part.items()}
-        if _distributed.ranks() > 1 and _distributed.rank() == 0:
+        outcomes = {place: outcome for part in distributed.gathered(own) for place, outcome in part.items()}
+        if distributed.ranks() > 1 and distributed.rank() == 0:
             # The other ranks may be on machines with folders of their own.
             for place in outcomes.keys() - own.keys():
                 self._keep(cells[place], outcomes[place])
@@ -58,7 +59,7 @@ class Runner:
         space = self._space(cell.dataset)
         if not isinstance(space, str) and not isinstance(outcome, str):
             record = {"dataset": cell.dataset, "settings": cell.description(space), "metrics": outcome}
-            with _files.replacing(self._path(cell, space)) as staged:
+            with files.replacing(self._path(cell, space)) as staged:
                 staged.write_text(json.dumps(record, indent=2), encoding="utf-8")
 
     def _path(self, cell: Cell, space: Workspace) -> Path:

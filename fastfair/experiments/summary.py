@@ -10,7 +10,7 @@ from fastfair.experiments.cells import Cell
 from fastfair.experiments.grids import Grid
 from fastfair.experiments.presets import NAMES, packaged
 from fastfair.experiments.runner import Outcome
-from fastfair.metrics.report import METRICS
+from fastfair.report.report import METRICS
 
 _PERCENT = "{}, %", 100, 1
 #: A metric's heading, and its factor and decimals in the papers' units.

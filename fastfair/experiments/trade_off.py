@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastfair import _checks
-from fastfair._files import PathLike
+from fastfair._runtime import checks
+from fastfair._runtime.files import PathLike
 from fastfair.experiments.cells import classifier
 from fastfair.experiments.comparisons import Labelled
 from fastfair.experiments.presets import NAMES
-from fastfair.metrics import audit
+from fastfair.report import audit
 from fastfair.similarity import Recipe, Similarity
 
 _SHOWN = ("auc", "balanced_accuracy", "log_loss", "geary_c", "geary_c_ranks", "gdif")
@@ -35,7 +35,7 @@ def trade_off(
     There is also a row for the plain backbone and, with `baselines`, for InFoRM and GUIDE, with the presets of
     `dataset`. `settings` go to every model. Set a report's `trade_off` to the result, and it is drawn.
     """
-    shares = np.geomspace(1, _TIGHTEST, _checks.whole_number("points", points, 2))
+    shares = np.geomspace(1, _TIGHTEST, checks.whole_number("points", points, 2))
     sim = Recipe().build(data) if sim is None else sim
 
     def row(method: str, **wishes: Any) -> dict[str, Any]:

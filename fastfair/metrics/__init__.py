@@ -1,6 +1,1 @@
-"""Measures a model's scores, and reports them."""
-
-from fastfair.metrics.audit import audit
-from fastfair.metrics.report import Report
-
-__all__ = ["Report", "audit"]
+"""Numbers only. `fastfair.report` presents them."""

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from fastfair import _checks, ops
+from fastfair import ops
+from fastfair._runtime import checks
 from fastfair.similarity import Similarity
 
 #: Probabilities of exactly 0 or 1 are moved this far in, so that their logits are finite.
@@ -16,17 +17,17 @@ LEAST_PROBABILITY = 1e-7
 
 def as_logits(scores: Any, num_nodes: int, kind: str) -> Tensor:
     """float64 logits on the CPU: [N] for two classes, and otherwise [N, C], centred for each node."""
-    scores = _checks.as_tensor("scores", scores).detach().cpu().double()
-    _checks.shaped("scores", scores, (num_nodes,), (num_nodes, "C"))
-    _checks.finite("scores", scores)
+    scores = checks.as_tensor("scores", scores).detach().cpu().double()
+    checks.shaped("scores", scores, (num_nodes,), (num_nodes, "C"))
+    checks.finite("scores", scores)
     if scores.dim() == 2 and scores.shape[1] == 1:
         scores = scores[:, 0]
     if kind == "probability":
-        _checks.require("scores", scores, (scores >= 0) & (scores <= 1), 'kind="probability" needs values in [0, 1]')
+        checks.require("scores", scores, (scores >= 0) & (scores <= 1), 'kind="probability" needs values in [0, 1]')
         if scores.dim() == 1:
             return _log(scores) - _log(1 - scores)
         sums = scores.sum(1)
-        _checks.require("scores.sum(1)", sums, (sums - 1).abs() < 0.02, "each node's probabilities must sum to 1")
+        checks.require("scores.sum(1)", sums, (sums - 1).abs() < 0.02, "each node's probabilities must sum to 1")
         scores = _log(scores)
     if scores.dim() == 2 and scores.shape[1] == 2:
         return scores[:, 1] - scores[:, 0]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from fastfair import _checks
+from fastfair._runtime import checks
 from fastfair.ops.fairness_loss import fairness_loss, terms
 from fastfair.ops.group_sum import group_sum
 from fastfair.ops.group_totals import group_totals
@@ -43,8 +43,8 @@ class FairnessLoss(torch.nn.Module):
         self._inverse_pairs = torch.nn.functional.pad(1 / self._grouping.pairs.cpu().double(), (1, 0))
         self._scales, self._compared = self._scaling(self._weights)
         group_pairs = max(1, len(self._compared) * (len(self._compared) - 1) // 2)
-        self.alpha = _checks.non_negative("alpha", default_alpha(sim) if alpha is None else alpha)
-        self.beta = _checks.non_negative("beta", BETA_TIMES_PAIRS / group_pairs if beta is None else beta)
+        self.alpha = checks.non_negative("alpha", default_alpha(sim) if alpha is None else alpha)
+        self.beta = checks.non_negative("beta", BETA_TIMES_PAIRS / group_pairs if beta is None else beta)
 
     def forward(self, z: Tensor, nodes: Tensor | None = None) -> Tensor:
         """z is [N] or [N, d]. With `nodes`, z has a row for each of them, and the whole graph's loss is estimated."""
@@ -57,7 +57,7 @@ class FairnessLoss(torch.nn.Module):
     def _totals(self, z: Tensor, nodes: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         if nodes is None:
             return self._grouping.totals(z, self.sim), self._scales, self._compared
-        nodes = _checks.node_numbers("nodes", nodes, self.sim.num_nodes).to(self.group.device)
+        nodes = checks.node_numbers("nodes", nodes, self.sim.num_nodes).to(self.group.device)
         sim, group = self.sim.subgraph(nodes), self.group[nodes]
         sums, held = group_totals(z, sim, group, self.num_groups), _weight_by_group(sim, group, self.num_groups)
         # Each group's sum is scaled up by the share of its weight in S that the batch holds.

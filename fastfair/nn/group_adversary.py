@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from fastfair import _checks
+from fastfair._runtime import checks
 from fastfair.ops.group_unfairness import count_groups, group_tensor
 
 
@@ -17,12 +17,12 @@ class GroupAdversary(torch.nn.Module):
 
     def __init__(self, in_channels: int, num_groups: int) -> None:
         super().__init__()
-        shape = _checks.whole_number("num_groups", num_groups, 2), _checks.whole_number("in_channels", in_channels, 1)
+        shape = checks.whole_number("num_groups", num_groups, 2), checks.whole_number("in_channels", in_channels, 1)
         self.weight, self.bias = torch.nn.Parameter(torch.zeros(shape)), torch.nn.Parameter(torch.zeros(num_groups))
 
     def forward(self, h: Tensor, group: Tensor, node_weight: Tensor | None = None) -> Tensor:
         """h is [N, in_channels] and `group` is [N], −1 for unknown. `node_weight`, [N], makes the mean weighted."""
-        _checks.shaped("h", h, ("N", self.weight.shape[1]))
+        checks.shaped("h", h, ("N", self.weight.shape[1]))
         group = group_tensor(group, len(h))
         if group.device.type == "cpu" and not torch.compiler.is_compiling():
             count_groups(group, len(self.bias))

@@ -1,7 +1,8 @@
 import torch
 from torch import Tensor
 
-from fastfair import _checks, ops
+from fastfair import ops
+from fastfair._runtime import checks
 from fastfair.ops.similarity_attention import check_dropout
 from fastfair.similarity import Similarity
 
@@ -26,9 +27,9 @@ class SimilarityAttention(torch.nn.Module):
         bias: bool = True,
     ) -> None:
         super().__init__()
-        self.in_channels = _checks.whole_number("in_channels", in_channels, 1)
-        self.out_channels = _checks.whole_number("out_channels", out_channels, 1)
-        self.heads = _checks.whole_number("heads", heads, 1)
+        self.in_channels = checks.whole_number("in_channels", in_channels, 1)
+        self.out_channels = checks.whole_number("out_channels", out_channels, 1)
+        self.heads = checks.whole_number("heads", heads, 1)
         check_dropout(dropout)
         self.concat, self.negative_slope, self.dropout = concat, negative_slope, dropout
         self.weight = torch.nn.Parameter(torch.empty(heads * out_channels, in_channels))
@@ -44,7 +45,7 @@ class SimilarityAttention(torch.nn.Module):
             torch.nn.init.zeros_(self.bias)
 
     def forward(self, x: Tensor, sim: Similarity) -> Tensor:
-        _checks.shaped("x", x, ("N", self.in_channels))
+        checks.shaped("x", x, ("N", self.in_channels))
         value = torch.nn.functional.linear(x, self.weight).unflatten(1, (self.heads, self.out_channels))
         # Folding the attention vectors into W spares passes over the values, forward and backward.
         weight = self.weight.view(self.heads, self.out_channels, self.in_channels)

@@ -3,13 +3,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fastfair import _native, reference
+from fastfair import reference
+from fastfair._runtime import native
 from fastfair.reference.gdif import EPSILON
 
 
 def fairness_loss(sums: Tensor, scales: Tensor, compared: Tensor, alpha: float, beta: float) -> Tensor:
     """α · IF + β · (GDIF loss), from `group_totals`. U is `scales` · `sums` at `compared`, and other scales are 0."""
-    if _native.has_shortcuts(sums.device) and _native.is_eager(sums):
+    if native.has_shortcuts(sums.device) and native.is_eager(sums):
         return _Fused.apply(sums, scales, compared, alpha, beta)
     return _plain(sums, scales, compared, alpha, beta)
 
@@ -29,7 +30,7 @@ class _Fused(torch.autograd.Function):
     def forward(ctx: Any, sums: Tensor, *settings: Any) -> Tensor:
         loss, ctx.gradient, ctx.settings = sums.new_empty(()), torch.empty_like(sums), settings
         ctx.save_for_backward(sums)
-        _native.launch("fairness_loss", sums, settings[0], *settings[2:], EPSILON, loss, ctx.gradient)
+        native.launch("fairness_loss", sums, settings[0], *settings[2:], EPSILON, loss, ctx.gradient)
         return loss
 
     @staticmethod

@@ -2,7 +2,8 @@
 
 from torch import Tensor
 
-from fastfair import _checks, reference
+from fastfair import reference
+from fastfair._runtime import checks
 from fastfair.ops.inputs import check_floats
 
 
@@ -18,5 +19,5 @@ def gdif_loss(u: Tensor) -> Tensor:
 
 def _checked(u: Tensor) -> Tensor:
     check_floats("u", u)
-    _checks.shaped("u", u, ("G",))
+    checks.shaped("u", u, ("G",))
     return u

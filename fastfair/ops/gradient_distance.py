@@ -4,7 +4,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fastfair import _checks, _native, reference
+from fastfair import reference
+from fastfair._runtime import checks, native
 from fastfair.ops.inputs import check_floats, has_kernels
 
 _MOST_LAYERS = 64
@@ -25,7 +26,7 @@ def gradient_distance(
     `class_weight`, [C], each gradient has a leading class axis. "cosine" skips biases, while "squared" sums
     (u − v)² and includes them. A pair of Nones is skipped.
     """
-    cosine = _checks.one_of("metric", metric, ("cosine", "squared")) == "cosine"
+    cosine = checks.one_of("metric", metric, ("cosine", "squared")) == "cosine"
     own, other = _matched_layers(synthetic, real, class_weight, cosine)
     if not has_kernels(own[0].device) or (class_weight is not None and class_weight.requires_grad):
         return reference.gradient_distance(own, other, class_weight, metric)
@@ -78,19 +79,19 @@ def _allocate(own: list[Tensor], other: list[Tensor], class_weight: Tensor | Non
     return own[0].new_empty(()), own[0].new_empty(rows, 4)
 
 
-@_native.define(f"gradient_distance({_INPUTS}) -> (Tensor, Tensor)", _allocate)
+@native.define(f"gradient_distance({_INPUTS}) -> (Tensor, Tensor)", _allocate)
 def _forward(outputs: tuple[Tensor, Tensor], own: list[Tensor], other: list[Tensor], *settings: Any) -> None:
-    _native.launch("gradient_distance", *outputs, tuple(own), tuple(other), *settings, False, None)
+    native.launch("gradient_distance", *outputs, tuple(own), tuple(other), *settings, False, None)
 
 
-@_native.define(
+@native.define(
     f"gradient_distance_backward(Tensor grad, Tensor terms, {_INPUTS}, bool swapped) -> Tensor[]",
     lambda grad, terms, own, *_: [x.new_empty(x.shape) for x in own],
 )
 def _backward(
     grads: list[Tensor], grad: Tensor, terms: Tensor, own: list[Tensor], other: list[Tensor], *settings: Any
 ) -> None:
-    _native.launch("gradient_distance_backward", grad, terms, tuple(own), tuple(other), *settings, tuple(grads))
+    native.launch("gradient_distance_backward", grad, terms, tuple(own), tuple(other), *settings, tuple(grads))
 
 
 class _Distance(torch.autograd.Function):
@@ -100,15 +101,11 @@ class _Distance(torch.autograd.Function):
     def forward(ctx: Any, class_weight: Tensor | None, cosine: bool, *layers: Tensor) -> Tensor:
         half = len(layers) // 2
         own, other, ctx.ready = list(layers[:half]), list(layers[half:]), None
-        if (
-            any(ctx.needs_input_grad[2 : 2 + half])
-            and _native.is_eager(own[0])
-            and _native.has_shortcuts(own[0].device)
-        ):
+        if any(ctx.needs_input_grad[2 : 2 + half]) and native.is_eager(own[0]) and native.has_shortcuts(own[0].device):
             # While each row is in the cache, its gradient costs little more.
             (total, terms), ctx.ready = _allocate(own, other, class_weight, cosine), [x.new_empty(x.shape) for x in own]
             arguments = layers[:half], layers[half:], class_weight, cosine, False, tuple(ctx.ready)
-            _native.launch("gradient_distance", total, terms, *arguments)
+            native.launch("gradient_distance", total, terms, *arguments)
         else:
             total, terms = _forward(own, other, class_weight, cosine)
         ctx.save_for_backward(class_weight, terms, *layers)

@@ -3,7 +3,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fastfair import _native
+from fastfair._runtime import native
 from fastfair.ops.inputs import has_kernels
 
 _NODES_IN_A_PART = 2048
@@ -23,16 +23,16 @@ def group_sum(values: Tensor, group: Tensor | None, num_groups: int) -> Tensor:
     return values.new_zeros(1 + num_groups).index_add(0, slots_of(group, num_groups), values)
 
 
-@_native.define(
+@native.define(
     "group_sum(Tensor values, Tensor? group, SymInt num_groups) -> Tensor",
     lambda values, group, num_groups: values.new_empty(1 + num_groups),
 )
 def _forward(sums: Tensor, values: Tensor, group: Tensor | None, num_groups: int) -> None:
     partial = values.new_empty(min(1 + values.shape[0] // _NODES_IN_A_PART, 256), sums.shape[0], dtype=torch.float64)
-    _native.launch("group_sum", values, group, partial, sums)
+    native.launch("group_sum", values, group, partial, sums)
 
 
-@_native.define(
+@native.define(
     "group_sum_backward(Tensor grad, Tensor group) -> Tensor", lambda grad, group: grad.new_empty(group.shape)
 )
 def _backward(grad_values: Tensor, grad: Tensor, group: Tensor) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fastfair import _native
+from fastfair._runtime import native
 from fastfair.ops.group_sum import group_sum
 from fastfair.ops.inputs import check_embeddings, padded_embeddings
 from fastfair.ops.node_unfairness import allocate_kept, allocate_summary, node_unfairness
@@ -25,7 +25,7 @@ Plan = Sparse | Pieces | Minority | None
 
 def plan_for(sim: Similarity, dtype: torch.dtype, group: Tensor | None, num_groups: int) -> Plan:
     """With groups, making a plan costs several passes."""
-    if not _native.has_shortcuts(sim.device) or sim.split():
+    if not native.has_shortcuts(sim.device) or sim.split():
         return None
     operand = sim.operand(dtype)
     if sim.factored and num_groups <= _MOST_GROUPS:
@@ -56,20 +56,20 @@ def _allocate_result(z: Tensor, num_groups: int, pairs: Tensor | None) -> Tensor
     return z.new_empty(1 + num_groups if pairs is None else num_groups)
 
 
-@_native.define(
+@native.define(
     f"group_unfairness(Tensor z, {_STRUCTURE}) -> (Tensor, Tensor)",
     lambda z, count, pairs, _, slots, *__: (_allocate_result(z, count, pairs), allocate_summary(z, slots.shape[0])),
 )
 def _forward(outputs: tuple[Tensor, Tensor], z: Tensor, _: int, *structure: Any) -> None:
-    _native.launch("group_unfairness", z, *split_sparse(structure[3:]), *structure[:3], *outputs)
+    native.launch("group_unfairness", z, *split_sparse(structure[3:]), *structure[:3], *outputs)
 
 
-@_native.define(
+@native.define(
     f"group_unfairness_backward(Tensor grad, Tensor z, Tensor summary, {_STRUCTURE}) -> Tensor", allocate_gradient
 )
 def _backward(grad_z: Tensor, grad: Tensor, z: Tensor, summary: Tensor, _: int, *structure: Any) -> None:
-    pieces, scratch = (*split_sparse(structure[3:]), *structure[:3]), _native.scratch_like(summary)
-    _native.launch("group_unfairness_backward", z, *pieces, grad, summary, scratch, grad_z)
+    pieces, scratch = (*split_sparse(structure[3:]), *structure[:3]), native.scratch_like(summary)
+    native.launch("group_unfairness_backward", z, *pieces, grad, summary, scratch, grad_z)
 
 
 register_quadratic(_forward, _backward)
@@ -77,21 +77,21 @@ register_quadratic(_forward, _backward)
 _BY_NODES = f"SymInt num_groups, Tensor? pairs, Tensor? group, bool factored, SymInt majority, {SPARSE_SCHEMA}"
 
 
-@_native.define(
+@native.define(
     f"summed_unfairness(Tensor z, {_BY_NODES}) -> (Tensor, Tensor, Tensor)",
     lambda z, count, pairs, *rest: (_allocate_result(z, count, pairs), *allocate_kept(z, rest[1], rest[3:])),
 )
 def _by_nodes(outputs: tuple[Tensor, ...], z: Tensor, _: int, *structure: Any) -> None:
-    _native.launch("summed_unfairness", z, *split_sparse(structure[4:]), *structure[:3], *outputs)
+    native.launch("summed_unfairness", z, *split_sparse(structure[4:]), *structure[:3], *outputs)
 
 
-@_native.define(
+@native.define(
     f"summed_unfairness_backward(Tensor grad, Tensor z, Tensor pull, Tensor summary, {_BY_NODES}) -> Tensor",
     allocate_gradient,
 )
 def _by_nodes_backward(grad_z: Tensor, grad: Tensor, z: Tensor, pull: Tensor, summary: Tensor, *structure: Any) -> None:
-    operand, scratch = (*split_sparse(structure[5:]), *structure[1:5]), _native.scratch_like(summary)
-    _native.launch("summed_unfairness_backward", z, *operand, grad, pull, summary, scratch, grad_z)
+    operand, scratch = (*split_sparse(structure[5:]), *structure[1:5]), native.scratch_like(summary)
+    native.launch("summed_unfairness_backward", z, *operand, grad, pull, summary, scratch, grad_z)
 
 
 register_quadratic(_by_nodes, _by_nodes_backward)

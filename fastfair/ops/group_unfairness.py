@@ -4,7 +4,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fastfair import _checks
+from fastfair._runtime import checks
 from fastfair.ops.group_sum import slots_of
 from fastfair.ops.group_totals import Plan, group_totals, plan_for
 from fastfair.ops.inputs import check_device, check_floats, check_similarity
@@ -70,17 +70,17 @@ class Grouping:
 
 
 def group_tensor(group: Any, num_nodes: int) -> Tensor:
-    group = _checks.integers("group", group)
-    _checks.shaped("group", group, (num_nodes,))
+    group = checks.integers("group", group)
+    checks.shaped("group", group, (num_nodes,))
     return group
 
 
 def count_groups(group: Tensor, num_groups: int | None = None) -> int:
     """Checks the values of `group`."""
     if num_groups is not None:
-        _checks.in_range("group", group, -1, _checks.whole_number("num_groups", num_groups, 1))
+        checks.in_range("group", group, -1, checks.whole_number("num_groups", num_groups, 1))
         return num_groups
-    _checks.in_range("group", group, -1, max(len(group), 2**16))
+    checks.in_range("group", group, -1, max(len(group), 2**16))
     if not len(group) or group.max() < 0:
         raise ValueError("group is -1 (unknown) for every node")
     return int(group.max()) + 1

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fastfair import _checks, _native
+from fastfair._runtime import checks, native
 from fastfair.reference.precision import widened
 from fastfair.similarity import Similarity
 
@@ -35,17 +35,17 @@ def check_device(name: str, tensor: Tensor, sim: Similarity) -> None:
 def check_embeddings(z: Tensor, sim: Similarity) -> None:
     check_similarity(sim)
     check_floats("z", z)
-    _checks.shaped("z", z, (sim.num_nodes,), (sim.num_nodes, "d"))
+    checks.shaped("z", z, (sim.num_nodes,), (sim.num_nodes, "d"))
     check_device("z", z, sim)
 
 
 def has_kernels(device: torch.device) -> bool:
-    built = device.type in _native.device_types
-    if torch.compiler.is_compiling() or (built and not _native.fault(device)):
+    built = device.type in native.device_types
+    if torch.compiler.is_compiling() or (built and not native.fault(device)):
         return built
     if device.type not in _warned:
         _warned.add(device.type)
-        cause = f" that can run here ({_native.fault(device)})" if built else ""
+        cause = f" that can run here ({native.fault(device)})" if built else ""
         remedy = "Move the tensors to the CPU"
         if device.type == "cuda":
             remedy = "Reinstall fastfair with FASTFAIR_CUDA=1 and an nvcc that suits the driver and the card"
@@ -62,7 +62,7 @@ def padded(x: Tensor) -> Tensor:
     width = x.shape[-1]
     wanted = 1 if width <= 1 else 4 if width <= 4 else (width + 7) // 8 * 8
     x = widened(x)
-    if wanted == width or (width == 2 and _native.has_shortcuts(x.device)):
+    if wanted == width or (width == 2 and native.has_shortcuts(x.device)):
         return x.contiguous()
     return torch.nn.functional.pad(x, (0, wanted - width))
 

@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from fastfair import _native
+from fastfair._runtime import native
 
 
 class LinearSteps:
@@ -21,6 +21,6 @@ class LinearSteps:
         with_ones[:, features] = 1
         torch._foreach_copy_(self._views, [self._weight, self._bias])
         settings = len(self._bias), self._done, steps, self._rate
-        _native.launch("linear_steps", with_ones, y, self._packed, self._state, errors, *settings)
+        native.launch("linear_steps", with_ones, y, self._packed, self._state, errors, *settings)
         torch._foreach_copy_([self._weight, self._bias], self._views)
         self._done += steps

@@ -1,6 +1,7 @@
 from torch import Tensor
 
-from fastfair import _distributed, _native, reference
+from fastfair import reference
+from fastfair._runtime import distributed, native
 from fastfair.ops.inputs import check_embeddings, has_kernels, padded_embeddings
 from fastfair.ops.quadratic import allocate_gradient, register_quadratic
 from fastfair.similarity import Similarity
@@ -18,7 +19,7 @@ def node_unfairness(z: Tensor, sim: Similarity) -> Tensor:
     z = padded_embeddings(z)
     matrix, transpose = sim.operand(z.dtype)
     if sim.split():
-        return _distributed.sum_of_shares(lambda x: _forward(x, False, *matrix, *transpose)[0], z)
+        return distributed.sum_of_shares(lambda x: _forward(x, False, *matrix, *transpose)[0], z)
     return _forward(z, sim.factored, *matrix, *transpose)[0]
 
 
@@ -34,25 +35,23 @@ def allocate_kept(z: Tensor, factored: bool, sparse: tuple[Tensor, ...]) -> tupl
 _STRUCTURE = f"bool factored, {SPARSE_SCHEMA}"
 
 
-@_native.define(
+@native.define(
     f"node_unfairness(Tensor z, {_STRUCTURE}) -> (Tensor, Tensor, Tensor)",
     lambda z, factored, *sparse: (z.new_empty(z.shape[0]), *allocate_kept(z, factored, sparse)),
 )
 def _forward(outputs: tuple[Tensor, ...], z: Tensor, factored: bool, *sparse: Tensor) -> None:
-    _native.launch("node_unfairness", z, *split_sparse(sparse), factored, *outputs)
+    native.launch("node_unfairness", z, *split_sparse(sparse), factored, *outputs)
 
 
-@_native.define(
+@native.define(
     f"node_unfairness_backward(Tensor grad, Tensor z, Tensor pull, Tensor summary, {_STRUCTURE}) -> Tensor",
     allocate_gradient,
 )
 def _backward(
     grad_z: Tensor, grad: Tensor, z: Tensor, pull: Tensor, summary: Tensor, factored: bool, *sparse: Tensor
 ) -> None:
-    scratch = _native.scratch_like(summary), z.new_empty(z.shape[0], 2)
-    _native.launch(
-        "node_unfairness_backward", z, *split_sparse(sparse), factored, grad, pull, summary, *scratch, grad_z
-    )
+    scratch = native.scratch_like(summary), z.new_empty(z.shape[0], 2)
+    native.launch("node_unfairness_backward", z, *split_sparse(sparse), factored, grad, pull, summary, *scratch, grad_z)
 
 
 register_quadratic(_forward, _backward)

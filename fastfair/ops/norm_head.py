@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from fastfair import _native
+from fastfair._runtime import native
 
 _WIDTH = 16
 _PARTS = 32
@@ -12,7 +12,7 @@ _PARTS = 32
 
 def norm_head(x: Tensor, bias: Tensor, norm: torch.nn.LayerNorm, head: torch.nn.Linear) -> Tensor:
     """head(ReLU(norm(x + bias))). It is one kernel in GUIDE's usual case: a CPU, width 16 and one logit."""
-    if not _native.has_shortcuts(x.device) or head.weight.shape != (1, _WIDTH):
+    if not native.has_shortcuts(x.device) or head.weight.shape != (1, _WIDTH):
         return head(norm(x + bias).relu_())
     return _NormHead.apply(x, torch.stack([bias, norm.weight, norm.bias, head.weight[0]])) + head.bias
 
@@ -22,7 +22,7 @@ class _NormHead(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, parameters: Tensor) -> Tensor:
         ctx.save_for_backward(x, parameters)
         out = x.new_empty(len(x))
-        _native.launch("norm_head", x, parameters, out)
+        native.launch("norm_head", x, parameters, out)
         return out
 
     @staticmethod
@@ -30,5 +30,5 @@ class _NormHead(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
         x, parameters = ctx.saved_tensors
         grad_x, partial = x.new_empty(x.shape), x.new_empty(_PARTS, *parameters.shape)
-        _native.launch("norm_head_backward", x, parameters, grad, grad_x, partial)
+        native.launch("norm_head_backward", x, parameters, grad, grad_x, partial)
         return grad_x, partial.sum(0)

@@ -2,7 +2,7 @@ from typing import Any
 
 from torch import Tensor
 
-from fastfair import _native
+from fastfair._runtime import native
 from fastfair.ops.inputs import has_kernels, padded
 from fastfair.similarity.sparse import CSR_TENSORS, SPARSE_SCHEMA, Sparse, split_sparse
 
@@ -19,12 +19,12 @@ def product(sparse: Sparse, x: Tensor) -> Tensor:
     return (out if out.shape[1] == x.shape[1] else out[:, : x.shape[1]]).to(x.dtype)
 
 
-@_native.define(
+@native.define(
     f"product(Tensor x, {SPARSE_SCHEMA}) -> Tensor",
     lambda x, offsets, *_: x.new_empty(offsets.shape[0] - 1, x.shape[1]),
 )
 def _product(out: Tensor, x: Tensor, *sparse: Tensor) -> None:
-    _native.launch("product", x, split_sparse(sparse)[0], out)
+    native.launch("product", x, split_sparse(sparse)[0], out)
 
 
 def _save(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:

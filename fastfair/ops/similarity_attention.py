@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from fastfair import _checks, _distributed, _native, reference
+from fastfair import reference
+from fastfair._runtime import checks, distributed, native
 from fastfair.ops.inputs import check_device, check_floats, check_similarity, has_kernels, padded
 from fastfair.reference.similarity_attention import attend, draw_seed
 from fastfair.similarity import Similarity
@@ -55,15 +56,15 @@ def _check(value: Tensor, score_dst: Tensor, score_src: Tensor, sim: Similarity,
     for name, tensor in (("value", value), ("score_dst", score_dst), ("score_src", score_src)):
         check_floats(name, tensor)
         check_device(name, tensor, sim)
-    _checks.shaped("value", value, (sim.num_nodes, "d"), (sim.num_nodes, "H", "d"))
-    _checks.shaped("score_dst", score_dst, tuple(value.shape[:-1]))
-    _checks.shaped("score_src", score_src, tuple(value.shape[:-1]))
+    checks.shaped("value", value, (sim.num_nodes, "d"), (sim.num_nodes, "H", "d"))
+    checks.shaped("score_dst", score_dst, tuple(value.shape[:-1]))
+    checks.shaped("score_src", score_src, tuple(value.shape[:-1]))
     check_dropout(dropout)
     if not -torch.inf < slope < torch.inf:
         raise ValueError(f"negative_slope must be finite, but is {slope}")
 
 
-@_native.define(
+@native.define(
     f"similarity_attention({_INPUTS}, {_SETTINGS}) -> (Tensor, Tensor, Tensor)",
     lambda value, *_: (
         value.new_empty(value.shape),
@@ -73,10 +74,10 @@ def _check(value: Tensor, score_dst: Tensor, score_src: Tensor, sim: Similarity,
 )
 def _forward(outputs: tuple[Tensor, ...], *inputs: Any) -> None:
     matrix, _ = split_sparse(inputs[6:])
-    _native.launch("similarity_attention", (*inputs[:3], *outputs), matrix, *inputs[3:6], torch.empty_like(inputs[1]))
+    native.launch("similarity_attention", (*inputs[:3], *outputs), matrix, *inputs[3:6], torch.empty_like(inputs[1]))
 
 
-@_native.define(
+@native.define(
     f"similarity_attention_backward(Tensor grad, {_INPUTS}, Tensor out, Tensor tilt, Tensor softmax, {_SETTINGS})"
     " -> (Tensor, Tensor, Tensor)",
     lambda grad, *inputs: tuple(x.new_empty(x.shape) for x in inputs[:3]),
@@ -84,7 +85,7 @@ def _forward(outputs: tuple[Tensor, ...], *inputs: Any) -> None:
 def _backward(grads: tuple[Tensor, ...], grad: Tensor, *inputs: Any) -> None:
     _, transpose = split_sparse(inputs[9:])
     records = grad.new_empty(*grad.shape[:2], 4)
-    _native.launch("similarity_attention_backward", inputs[:6], transpose, *inputs[6:9], grad, records, *grads)
+    native.launch("similarity_attention_backward", inputs[:6], transpose, *inputs[6:9], grad, records, *grads)
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
@@ -134,7 +135,7 @@ class _Sharded(torch.autograd.Function):
     def forward(ctx: Any, *inputs: Any) -> Tensor:
         out, tilt, softmax = _forward(*inputs)
         # On a GPU, an empty row's shift is −∞.
-        out, softmax = _distributed.summed([out, softmax.nan_to_num(torch.nan, torch.inf, 0)])
+        out, softmax = distributed.summed([out, softmax.nan_to_num(torch.nan, torch.inf, 0)])
         ctx.save_for_backward(*inputs[:3], out, tilt, softmax)
         ctx.settings = inputs[3:]
         return out
@@ -142,4 +143,4 @@ class _Sharded(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return *_distributed.summed(_backward(grad, *ctx.saved_tensors, *ctx.settings)), *[None] * len(ctx.settings)
+        return *distributed.summed(_backward(grad, *ctx.saved_tensors, *ctx.settings)), *[None] * len(ctx.settings)

@@ -5,34 +5,34 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fastfair import _checks, _native
+from fastfair._runtime import checks, native
 from fastfair.similarity.sparse import Csr
 
 MAX_NODES = 2**31 - 2
 
 
 def check_num_nodes(num_nodes: Any) -> int:
-    count = _checks.whole_number("num_nodes", num_nodes)
+    count = checks.whole_number("num_nodes", num_nodes)
     if count > MAX_NODES:
         raise ValueError(f"num_nodes is {count:,}, but the limit is {MAX_NODES:,}")
     return count
 
 
 def check_edge_index(edge_index: Any, num_nodes: int) -> Tensor:
-    edge_index = _checks.integers("edge_index", edge_index).cpu()
-    _checks.shaped("edge_index", edge_index, (2, "E"))
-    _checks.in_range("edge_index", edge_index, 0, num_nodes)
+    edge_index = checks.integers("edge_index", edge_index).cpu()
+    checks.shaped("edge_index", edge_index, (2, "E"))
+    checks.in_range("edge_index", edge_index, 0, num_nodes)
     return edge_index
 
 
 def check_weight(name: str, weight: Any, count: int) -> Tensor:
-    weight = _checks.as_tensor(name, weight)
-    _checks.constant(name, weight)
-    _checks.shaped(name, weight, (count,))
+    weight = checks.as_tensor(name, weight)
+    checks.constant(name, weight)
+    checks.shaped(name, weight, (count,))
     if weight.is_complex():
         raise TypeError(f"{name} must hold real numbers, but has dtype {weight.dtype}")
     weight = weight.cpu().to(weight_dtype(weight))
-    _checks.require(name, weight, (weight >= 0) & (weight < torch.inf), "a weight must be finite and not negative")
+    checks.require(name, weight, (weight >= 0) & (weight < torch.inf), "a weight must be finite and not negative")
     return weight
 
 
@@ -47,10 +47,10 @@ def adjacency(edge_index: Any, num_nodes: int, edge_weight: Any = None) -> Csr:
     if edge_weight is not None:
         edge_weight = check_weight("edge_weight", edge_weight, edge_index.shape[1]).double()
         # Cosines square the weights.
-        _checks.require("edge_weight", edge_weight, edge_weight < 1e100, "a weight must be below 1e100")
+        checks.require("edge_weight", edge_weight, edge_weight < 1e100, "a weight must be below 1e100")
         weights = torch.empty(2 * room, dtype=torch.float64)
     counters, columns = torch.zeros(3, num_nodes + 1, dtype=torch.long), torch.empty(2 * room, dtype=torch.int32)
-    _native.launch("symmetrize", edge_index, edge_weight, counters, columns, weights)
+    native.launch("symmetrize", edge_index, edge_weight, counters, columns, weights)
     entries = int(counters[0, -1])
     weights = torch.ones(entries, dtype=torch.float64) if weights is None else weights[:entries].clone()
     return Csr.from_lengths(counters[0].diff(), columns[:entries].clone(), weights)
@@ -88,8 +88,8 @@ def matrix_entries(matrix: Any) -> tuple[Tensor, Tensor, int]:
         edge_index = torch.stack([torch.from_numpy(entries.row), torch.from_numpy(entries.col)]).long()
         weight = torch.from_numpy(entries.data)
     else:
-        matrix = _checks.as_tensor("matrix", matrix)
-        _checks.constant("matrix", matrix)
+        matrix = checks.as_tensor("matrix", matrix)
+        checks.constant("matrix", matrix)
         entries = matrix.cpu().to_sparse_coo().coalesce()
         edge_index, weight = entries.indices(), entries.values()
     if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:

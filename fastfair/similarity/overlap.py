@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from fastfair import _distributed, _native
+from fastfair._runtime import distributed, native
 from fastfair.similarity.sparse import SPARSE_SCHEMA, Csr, Sparse, split_sparse
 
 
 def cosine_factor(adjacency: Csr) -> Sparse:
     """B, the rows of a symmetric matrix scaled to unit length, so that the cosine similarity is BBᵀ."""
     weights = [torch.empty_like(adjacency.weights) for _ in range(2)]
-    _native.launch("unit_rows", adjacency.weights.new_empty(adjacency.num_rows()), adjacency, *weights)
+    native.launch("unit_rows", adjacency.weights.new_empty(adjacency.num_rows()), adjacency, *weights)
     return Sparse(*map(adjacency.with_weights, weights))
 
 
@@ -22,12 +22,12 @@ def _allocate_counts(offsets: Tensor, *_: Any) -> Tensor:
     return offsets.new_empty(offsets.shape[0] - 1)
 
 
-@_native.define(f"count_similar({SPARSE_SCHEMA}) -> Tensor", _allocate_counts)
+@native.define(f"count_similar({SPARSE_SCHEMA}) -> Tensor", _allocate_counts)
 def _count_similar(counts: Tensor, *tensors: Tensor) -> None:
     factor, num_nodes = split_sparse(tensors), len(counts)
     hubs = torch.empty_like(counts)
-    _native.launch("find_hubs", torch.arange(num_nodes), *factor, hubs)
-    _native.launch("count_similar", hubs.argsort(), *factor, hubs, torch.get_num_threads(), counts)
+    native.launch("find_hubs", torch.arange(num_nodes), *factor, hubs)
+    native.launch("count_similar", hubs.argsort(), *factor, hubs, torch.get_num_threads(), counts)
 
 
 def count_similar(factor: Sparse) -> Tensor:
@@ -37,7 +37,7 @@ def count_similar(factor: Sparse) -> Tensor:
 
 def form(factor: Sparse, lengths: Tensor, dtype: torch.dtype, jaccard: bool = False, sharded: bool = False) -> Csr:
     """S, with rows of these lengths. If it is sharded, the other ranks' rows are empty."""
-    own = _distributed.own_run(lengths) if sharded else slice(0, len(lengths))
+    own = distributed.own_run(lengths) if sharded else slice(0, len(lengths))
     rows = form_rows(factor, torch.arange(own.start, own.stop), lengths[own], dtype, jaccard)
     return Csr.from_lengths(pad(lengths[own], (own.start, len(lengths) - own.stop)), rows.columns, rows.weights)
 
@@ -49,7 +49,7 @@ def form_rows(factor: Sparse, rows: Tensor, lengths: Tensor, dtype: torch.dtype,
     formed = Csr.from_lengths(lengths, *(torch.empty(entries, dtype=kind) for kind in (torch.int32, dtype)))
     row_sums = factor.matrix.row_sums(factor.matrix.weights) if jaccard else None
     outputs = formed.offsets, formed.columns, formed.weights
-    _native.launch("fill_similar", rows, *factor, row_sums, *outputs, torch.get_num_threads())
+    native.launch("fill_similar", rows, *factor, row_sums, *outputs, torch.get_num_threads())
     return formed
 
 

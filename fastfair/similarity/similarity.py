@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fastfair import _checks, _distributed, _native
+from fastfair._runtime import checks, distributed, native
 from fastfair.similarity import edges, overlap
 from fastfair.similarity.nearest import nearest_by_cosine
 from fastfair.similarity.sparse import Csr, Sparse
@@ -72,13 +72,13 @@ class Similarity:
         must call the ops together, on the same input.
         """
         num_nodes = edges.check_num_nodes(num_nodes)
-        jaccard = _checks.one_of("metric", metric, ("cosine", "jaccard")) == "jaccard"
-        top_k = None if top_k is None else _checks.whole_number("top_k", top_k, 1)
-        edge_weight = None if edge_weight is None else _checks.as_tensor("edge_weight", edge_weight)
+        jaccard = checks.one_of("metric", metric, ("cosine", "jaccard")) == "jaccard"
+        top_k = None if top_k is None else checks.whole_number("top_k", top_k, 1)
+        edge_weight = None if edge_weight is None else checks.as_tensor("edge_weight", edge_weight)
         adjacency, dtype = edges.adjacency(edge_index, num_nodes, edge_weight), edges.weight_dtype(edge_weight)
         held = Sparse(adjacency, adjacency) if jaccard else overlap.cosine_factor(adjacency)
         factored = not jaccard and top_k is None
-        sharded, lengths = sharded and _distributed.ranks() > 1, None
+        sharded, lengths = sharded and distributed.ranks() > 1, None
         if not factored:
             lengths = overlap.count_similar(held).clamp_max(min(top_k or num_nodes, num_nodes))
             matrix = overlap.form(held, lengths, dtype, jaccard, sharded)
@@ -91,10 +91,10 @@ class Similarity:
     @classmethod
     def from_features(cls, x: Tensor, k: int = 10) -> Similarity:
         """The cosine between rows of x, [N, D]. Each row keeps k entries as `top_k` does, and only positive ones."""
-        x, k = _checks.as_tensor("x", x), _checks.whole_number("k", k, 1)
-        _checks.constant("x", x)
-        _checks.shaped("x", x, ("N", "D"))
-        _checks.finite("x", x)
+        x, k = checks.as_tensor("x", x), checks.whole_number("k", k, 1)
+        checks.constant("x", x)
+        checks.shaped("x", x, ("N", "D"))
+        checks.finite("x", x)
         if x.shape[1] == 0:
             raise ValueError(f"x must have at least one column, but has shape {list(x.shape)}")
         sim = cls._explicit(nearest_by_cosine(x, k, edges.weight_dtype(x)), x.device)
@@ -146,7 +146,7 @@ class Similarity:
         if nodes is None:
             matrix = self.matrix(dtype).matrix
             return torch.stack([matrix.rows(), matrix.columns]), matrix.weights.clone()
-        nodes = _checks.node_numbers("nodes", nodes, self.num_nodes).to(self.device)
+        nodes = checks.node_numbers("nodes", nodes, self.num_nodes).to(self.device)
         if self.factored and (self.sharded or dtype not in self._matrices):
             rows = overlap.form_rows(self._held, nodes.cpu(), self.row_lengths()[nodes].cpu(), dtype)
             rows = rows.to(self.device, dtype)
@@ -154,7 +154,7 @@ class Similarity:
         matrix = self.matrix(dtype).matrix
         place, entries = matrix.entries_of(nodes)
         # Filled in place, since faulting in each temporary costs more than the copying.
-        edge_index = _native.new_empty(place, 2, place.shape[0])
+        edge_index = native.new_empty(place, 2, place.shape[0])
         edge_index[0] = nodes.int().index_select(0, place)
         edge_index[1] = matrix.columns.index_select(0, entries)
         return edge_index, matrix.weights.index_select(0, entries)
@@ -163,7 +163,7 @@ class Similarity:
         """S restricted to these nodes, in this order. A factored S stays factored."""
         if not self.factored:
             self.require_whole("a subgraph")
-        nodes = _checks.node_numbers("nodes", nodes, self.num_nodes).cpu()
+        nodes = checks.node_numbers("nodes", nodes, self.num_nodes).cpu()
         ascending, order = nodes.sort()
         repeated = ascending[1:][ascending[1:] == ascending[:-1]]
         if len(repeated):
@@ -221,7 +221,7 @@ class Similarity:
             else:
                 weights = matrix.weights.where(matrix.columns != matrix.rows(torch.int32), 0).double()
             sums = matrix.row_sums(weights)
-            self._off_diagonal = _distributed.summed([sums.to(self.device)])[0].cpu() if self.split() else sums
+            self._off_diagonal = distributed.summed([sums.to(self.device)])[0].cpu() if self.split() else sums
         return self._off_diagonal
 
     def split(self) -> bool:

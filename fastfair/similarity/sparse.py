@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fastfair import _native
+from fastfair._runtime import native
 from fastfair.similarity.schedule import schedule_for
 
 
@@ -65,7 +65,7 @@ class Csr(NamedTuple):
         entries = len(self.columns)
         lengths = torch.bincount(source.columns, minlength=num_columns)
         out = Csr.from_lengths(lengths, *(torch.empty(entries, dtype=x.dtype) for x in source[1:3]))
-        _native.launch("transpose", out.weights, source, out.offsets.clone(), out.columns)
+        native.launch("transpose", out.weights, source, out.offsets.clone(), out.columns)
         return out
 
     def entries_of(self, rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -111,4 +111,4 @@ CSR_TENSORS = len(Csr._fields)
 
 
 def split_sparse(tensors: tuple[Tensor, ...]) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
-    return _native.Ready(tensors[:CSR_TENSORS]), _native.Ready(tensors[CSR_TENSORS:])
+    return native.Ready(tensors[:CSR_TENSORS]), native.Ready(tensors[CSR_TENSORS:])

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from fastfair import _distributed
-from fastfair._adam import Adam
-from fastfair._checkpoint import Checkpoint
+from fastfair._runtime import distributed
+from fastfair.training.checkpoint import Checkpoint
+from fastfair.training.optimizer import Adam
 
 #: Gives the loss to minimise, and the validation loss of the same parameters.
 Objective = Callable[[], tuple[Tensor, Tensor]]
@@ -99,8 +99,8 @@ class Stage:
         gradients = self.optimizer.gradients(loss)
         if self.shared:
             # All ranks agree to rounding. Agreeing exactly keeps unlike machines from drifting apart.
-            totals = _distributed.summed([loss, validation, *gradients])
-            loss, validation, *gradients = (total / _distributed.ranks() for total in totals)
+            totals = distributed.summed([loss, validation, *gradients])
+            loss, validation, *gradients = (total / distributed.ranks() for total in totals)
         with torch.no_grad():
             self.losses.index_copy_(0, self.epoch, torch.stack([loss, validation]).to(self.losses)[None])
             if self.keep_from is not None:

@@ -3,30 +3,30 @@
 import torch
 from torch.utils._pytree import tree_leaves
 
-from fastfair import _native
+from fastfair._runtime import native
 from fastfair.similarity import schedule
 from tests import builds
 
 
 def emulate(monkeypatch, path):
     """Each launch runs in both orders, from the same memory, and must leave the same bits."""
-    native, launch = builds.load(path), _native.launch
+    module, launch = builds.load(path), native.launch
 
     def launch_both_ways(kernel, *arguments):
         tensors = [x.detach() for x in tree_leaves(arguments) if isinstance(x, torch.Tensor)]
         memory = [x.numpy() for x in tensors if x.is_contiguous()]
         before = [array.copy() for array in memory]
-        native.set_instruction_set("forward")
+        module.set_instruction_set("forward")
         launch(kernel, *arguments)
         forward = [array.tobytes() for array in memory]
         for array, old in zip(memory, before, strict=True):
             array[...] = old
-        native.set_instruction_set("reversed")
+        module.set_instruction_set("reversed")
         launch(kernel, *arguments)
         if kernel not in ("count_similar", "fill_similar"):
             assert forward == [array.tobytes() for array in memory], f"{kernel} depends on the order of its threads"
 
-    monkeypatch.setattr(_native, "module", native)
-    monkeypatch.setattr(_native, "launch", launch_both_ways)
-    monkeypatch.setattr(_native, "has_shortcuts", lambda device: False)
+    monkeypatch.setattr(native, "module", module)
+    monkeypatch.setattr(native, "launch", launch_both_ways)
+    monkeypatch.setattr(native, "has_shortcuts", lambda device: False)
     monkeypatch.setattr(schedule, "needs_schedule", lambda device: True)

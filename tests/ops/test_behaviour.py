@@ -5,7 +5,7 @@ import torch
 from torch.profiler import profile
 
 import fastfair as ff
-from fastfair import _native
+from fastfair._runtime import native
 from fastfair.ops import inputs
 from tests.ops.cases import KINDS, OPS, UNGROUPED, assert_matches_reference, assert_near, evaluate, groups, similarity
 
@@ -176,10 +176,10 @@ def test_nothing_is_allocated_for_each_entry(op, factored):
 
 def test_a_device_with_no_kernels_runs_the_reference_after_one_warning(monkeypatch):
     sim, z = similarity("factored"), torch.randn(40, 3)
-    monkeypatch.setattr(_native, "device_types", set())
+    monkeypatch.setattr(native, "device_types", set())
     monkeypatch.setattr(inputs, "_warned", set())
     sim.materialize(torch.float64).materialize(torch.float32)
-    monkeypatch.setattr(_native, "launch", None)
+    monkeypatch.setattr(native, "launch", None)
     with pytest.warns(UserWarning, match="no kernels for cpu.*to get the kernels") as warned:  # noqa: PT031
         for op in OPS:
             assert_matches_reference(op, z, sim)

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from fastfair import _native
+from fastfair._runtime import native
 from fastfair.ops.linear_steps import LinearSteps
 from fastfair.ops.pair_mlp import pair_mlp
 from tests.ops.cases import TOLERANCE, assert_near, evaluate
@@ -11,9 +11,9 @@ from tests.ops.cases import TOLERANCE, assert_near, evaluate
 @pytest.mark.parametrize(("nodes", "width"), [(3, 16), (40, 80)])
 def test_pair_mlp(instruction_set, monkeypatch, nodes, width, dtype):
     inputs = [torch.randn(rows, width, dtype=dtype) for rows in (nodes, nodes, width, 3)]
-    native = evaluate(pair_mlp, *inputs)
-    monkeypatch.setattr(_native, "has_shortcuts", lambda device: False)
-    assert_near(native, evaluate(pair_mlp, *(x.double() for x in inputs)), 10 * TOLERANCE[dtype])
+    fused = evaluate(pair_mlp, *inputs)
+    monkeypatch.setattr(native, "has_shortcuts", lambda device: False)
+    assert_near(fused, evaluate(pair_mlp, *(x.double() for x in inputs)), 10 * TOLERANCE[dtype])
 
 
 @pytest.mark.parametrize("dtype", list(TOLERANCE))
@@ -22,9 +22,9 @@ def test_linear_steps_are_torchs_adam(instruction_set, nodes, features, classes,
     x, y = torch.randn(nodes, features, dtype=dtype), torch.randint(classes, (nodes,))
     layer = torch.nn.Linear(features, classes, dtype=dtype)
     weight, bias = (parameter.detach().clone() for parameter in layer.parameters())
-    native, optimizer = LinearSteps(weight, bias, 0.01), torch.optim.Adam(layer.parameters(), 0.01)
+    fused, optimizer = LinearSteps(weight, bias, 0.01), torch.optim.Adam(layer.parameters(), 0.01)
     for steps in (2, 5):
-        native.run(x, y, steps)
+        fused.run(x, y, steps)
         for _ in range(steps):
             optimizer.zero_grad()
             torch.nn.functional.cross_entropy(layer(x), y).backward()

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import fastfair as ff
-from fastfair import _native
+from fastfair._runtime import native
 from tests.ops.cases import groups, similarity
 
 Z, SCORE = torch.randn(40, 3), torch.randn(40)
@@ -51,7 +51,7 @@ def test_the_bindings_check_what_they_are_given():
         ((Z, matrix, Z), "the width must be"),
     ]:
         with pytest.raises(ValueError, match=message):
-            _native.launch("product", *arguments)
+            native.launch("product", *arguments)
 
 
 def test_changing_returned_edges_does_not_reach_the_kernels():

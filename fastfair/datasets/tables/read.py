@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from fastfair import _checks
+from fastfair._runtime import checks
 from fastfair.datasets.groups import named_degree_groups
 from fastfair.datasets.splits import MASKS, random_split
 from fastfair.datasets.tables import features, links, roles
@@ -72,7 +72,7 @@ def read(
 
         columns = learned["columns"] if learned else features.learn(table, numbers, places, as_text, notes)
         x = features.encode(table, numbers, columns, notes, new=bool(learned))
-        count = learned["neighbours"] if learned else _checks.whole_number("neighbours", neighbours, 1)
+        count = learned["neighbours"] if learned else checks.whole_number("neighbours", neighbours, 1)
         data = Data(x=torch.from_numpy(x), node_names=index.names, feature_names=features.feature_names(columns))
         data.encoding = {"id": id, "columns": columns, "neighbours": count if edges is None else None}
         if edges is None:

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fastfair import _checks
+from fastfair._runtime import checks
 from fastfair.datasets.tables.cells import Numbers, category_key
 from fastfair.datasets.tables.links import NodeIndex
 from fastfair.datasets.tables.table import Table, folded
@@ -24,7 +24,7 @@ def read_columns(table: Table, places: list[int], classes: list[str], kind: str 
         )
     numbers = Numbers(table, places)
     values = np.column_stack([numbers.read(place) for place in places])
-    kind = _checks.one_of("--kind", kind or _evident_kind(table, places, values), KINDS)
+    kind = checks.one_of("--kind", kind or _evident_kind(table, places, values), KINDS)
     invalid = np.isnan(values) | ((kind == "probability") & ((values < 0) | (values > 1)))
     for row, column in np.argwhere(invalid)[:1]:
         table.fail_at(int(row), f"is not a {kind}", places[column])

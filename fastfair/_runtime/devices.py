@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import torch
 
-from fastfair import _native
+from fastfair._runtime import native
 
 Device = torch.device | str | None
 
@@ -13,7 +13,7 @@ Device = torch.device | str | None
 def resolve(device: Device) -> torch.device:
     """The device asked for, or else the GPU if there is one that the kernels run on."""
     if device is None or device == "auto":
-        device = "cuda" if _native.cuda_available() else "cpu"
+        device = "cuda" if native.cuda_available() else "cpu"
     try:
         return torch.empty(0, device=device).device
     except (RuntimeError, AssertionError, ImportError) as error:

@@ -4,14 +4,14 @@ import torch
 from torch import Tensor
 from torch.nn import LayerNorm, Module
 
-from fastfair import _checks
+from fastfair._runtime import checks
+from fastfair.methods.classifier import Classifier, train_on_labels
+from fastfair.methods.network import Head, Sizes
 from fastfair.nn import FairnessLoss, SimilarityAttention
 from fastfair.nn.graph import Graph
 from fastfair.ops.norm_head import norm_head
 from fastfair.similarity import Similarity
-from fastfair.training.classifier import Classifier, train_on_labels
 from fastfair.training.loop import Trainer
-from fastfair.training.network import Head, Sizes
 from fastfair.training.task import Task
 
 
@@ -50,9 +50,9 @@ class GUIDE(Classifier):
         **settings: Any,
     ) -> None:
         super().__init__(backbone, epochs, seed, **settings)
-        self.alpha = None if alpha is None else _checks.non_negative("alpha", alpha)
-        self.beta = None if beta is None else _checks.non_negative("beta", beta)
-        self.init_epochs = _checks.whole_number("init_epochs", init_epochs)
+        self.alpha = None if alpha is None else checks.non_negative("alpha", alpha)
+        self.beta = None if beta is None else checks.non_negative("beta", beta)
+        self.init_epochs = checks.whole_number("init_epochs", init_epochs)
         self.attention = self.predicts_with_similarity = bool(attention)
 
     def _more_modules(self, sizes: Sizes) -> dict[str, Module]:

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from fastfair._files import PathLike, replacing
-from fastfair.metrics.evidence import Individuals
+from fastfair._runtime.files import PathLike, replacing
+from fastfair.report.evidence import Individuals
 
 #: Each metric's label, and what it means.
 METRICS = {
@@ -122,7 +122,7 @@ class Report:
         title: str = "Fairness report",
     ) -> str:
         """One self-contained page, written to `path` if that is given. `before` stands beside this report."""
-        from fastfair.metrics.html import page
+        from fastfair.report.page import page
 
         others = {"Before": before} if isinstance(before, Report) else before or {}
         text = page(others | {name or ("After" if others else "Value"): self}, title)

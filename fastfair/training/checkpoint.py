@@ -9,8 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fastfair import __version__, _archive, _distributed
-from fastfair._files import PathLike, check_writable
+from fastfair import __version__
+from fastfair._runtime import archive, distributed
+from fastfair._runtime.files import PathLike, check_writable
 
 SECONDS_BETWEEN_SAVES = 5.0
 _used: set[Path] = set()
@@ -32,7 +33,7 @@ def run_prefix(folder: PathLike | None, settings: Any, inputs: Iterable[Tensor])
     if folder is None:
         return None
     check_writable(Path(folder))
-    return str(Path(folder, _archive.digest([__version__, settings], inputs)[:24]))
+    return str(Path(folder, archive.digest([__version__, settings], inputs)[:24]))
 
 
 class Checkpoint:
@@ -42,7 +43,7 @@ class Checkpoint:
     """
 
     def __init__(self, prefix: str | None, stage: str, state: Sequence[Tensor], shared: bool = False) -> None:
-        self._shared, keeps = shared, prefix is not None and not (shared and _distributed.rank() > 0)
+        self._shared, keeps = shared, prefix is not None and not (shared and distributed.rank() > 0)
         self._path = Path(f"{prefix}-{stage}.safetensors") if keeps else None
         _used.update([self._path] if self._path else [])
         self._state, self._saved_at = state, time.monotonic()
@@ -53,8 +54,8 @@ class Checkpoint:
     @torch.no_grad()
     def restore(self) -> int:
         """Returns how many epochs are already done."""
-        saved = _archive.read(self._path) if self._path and self._path.exists() else None
-        if (saved := _distributed.gathered(saved)[0] if self._shared else saved) is None:
+        saved = archive.read(self._path) if self._path and self._path.exists() else None
+        if (saved := distributed.gathered(saved)[0] if self._shared else saved) is None:
             return 0
         description, tensors = saved
         for place, tensor in enumerate(self._state):
@@ -68,5 +69,5 @@ class Checkpoint:
             return
         tensors = {f"state.{place}": tensor for place, tensor in enumerate(self._state)}
         tensors |= {f"random.{place}": generator.get_state() for place, generator in enumerate(self._generators)}
-        _archive.write(self._path, {"kind": "checkpoint", "done": done}, tensors)
+        archive.write(self._path, {"kind": "checkpoint", "done": done}, tensors)
         self._saved_at = time.monotonic()

@@ -10,9 +10,10 @@ import jinja2
 import numpy as np
 
 from fastfair import __version__
-from fastfair.metrics import plots, rates
-from fastfair.metrics.evidence import Individuals, rate_intervals
-from fastfair.metrics.report import GROUP_METRICS, METRICS, Report, format_metric, merged_notes
+from fastfair.metrics import rates
+from fastfair.report import plots
+from fastfair.report.evidence import Individuals, rate_intervals
+from fastfair.report.report import GROUP_METRICS, METRICS, Report, format_metric, merged_notes
 
 _MOST_GROUPS_DRAWN = 30
 
@@ -61,7 +62,7 @@ def page(reports: dict[str, Report], title: str) -> str:
         "curves": stages and plots.curves(stages),
         "drawing": subject.graph is not None and plots.small_graph(subject.graph, classes),
     }
-    template = files("fastfair.metrics").joinpath("report.html").read_text(encoding="utf-8")
+    template = files("fastfair.report").joinpath("page.html").read_text(encoding="utf-8")
     return jinja2.Environment(autoescape=True, trim_blocks=True).from_string(template).render(context)
 
 

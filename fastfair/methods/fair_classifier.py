@@ -7,19 +7,19 @@ import torch
 from torch import Tensor
 from torch.nn import Module, ModuleList
 
-from fastfair import _checks
+from fastfair._runtime import checks
+from fastfair.methods.classifier import Classifier, train_on_labels
+from fastfair.methods.fair_network import Filter, Signals, Teacher
+from fastfair.methods.network import Sizes
+from fastfair.methods.wishes import AucFloor, Enforcer, Wishes, soft_ranks
 from fastfair.metrics.scores import centred, geary_c, log_probabilities, rank_weights
 from fastfair.nn import FairnessLoss
 from fastfair.nn.diffusion import Diffusion
 from fastfair.nn.graph import Graph
 from fastfair.similarity import Similarity
-from fastfair.training.classifier import Classifier, train_on_labels
-from fastfair.training.fair_network import Filter, Signals, Teacher
 from fastfair.training.loop import Trainer
-from fastfair.training.network import Sizes
 from fastfair.training.soft_labels import SoftLabels
 from fastfair.training.task import Task
-from fastfair.training.wishes import AucFloor, Enforcer, Wishes, soft_ranks
 
 #: With no wish stated, it aims at this share of the plain backbone's Geary's C, but gives up no more AUC than this.
 DEFAULT_SHARE_OF_C, DEFAULT_AUC_DROP = 1 / 32, 0.02
@@ -56,9 +56,9 @@ class FairClassifier(Classifier):
         **settings: Any,
     ) -> None:
         super().__init__(backbone, epochs, seed, learning_rate=learning_rate, weight_decay=weight_decay, **settings)
-        self.max_gdif = None if max_gdif is None else _checks.above("max_gdif", max_gdif, 1)
-        self.max_geary_c = None if max_geary_c is None else _checks.above("max_geary_c", max_geary_c, 0)
-        self.max_auc_drop = None if max_auc_drop is None else _checks.share("max_auc_drop", max_auc_drop)
+        self.max_gdif = None if max_gdif is None else checks.above("max_gdif", max_gdif, 1)
+        self.max_geary_c = None if max_geary_c is None else checks.above("max_geary_c", max_geary_c, 0)
+        self.max_auc_drop = None if max_auc_drop is None else checks.share("max_auc_drop", max_auc_drop)
         #: A sentence for each wish that the fit did not meet.
         self.unmet: list[str] = []
 

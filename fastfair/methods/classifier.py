@@ -10,17 +10,17 @@ from torch import Tensor
 from torch.nn import Module, ModuleDict
 from torch_geometric.data import Data
 
-from fastfair import _checks, _device
-from fastfair._checkpoint import run_prefix
-from fastfair._files import PathLike
+from fastfair._runtime import checks, devices
+from fastfair._runtime.files import PathLike
 from fastfair.datasets.standard import as_data, features, home_device, training_inputs, with_labels
+from fastfair.methods.network import Predictor, Sizes
 from fastfair.nn.backbones import BACKBONES, Backbone, UserBackbone
 from fastfair.nn.graph import Graph
 from fastfair.nn.scaling import FeatureScaling
 from fastfair.ops.inputs import check_similarity
 from fastfair.similarity import Recipe, Similarity
+from fastfair.training.checkpoint import run_prefix
 from fastfair.training.loop import Progress, Trainer
-from fastfair.training.network import Predictor, Sizes
 from fastfair.training.task import Task
 
 
@@ -61,18 +61,18 @@ class Classifier(ABC):
         weight_decay: float = 1e-5,
         scale_features: bool = True,
         balance_classes: bool = True,
-        device: _device.Device = None,
+        device: devices.Device = None,
         cuda_graph: bool = False,
     ) -> None:
-        self.backbone = backbone if isinstance(backbone, Module) else _checks.one_of("backbone", backbone, BACKBONES)
-        self.epochs = _checks.whole_number("epochs", epochs, 1)
-        self.seed = _checks.whole_number("seed", seed)
-        self.hidden_channels = _checks.whole_number("hidden_channels", hidden_channels, 1)
-        self.learning_rate = _checks.non_negative("learning_rate", learning_rate)
-        self.weight_decay = _checks.non_negative("weight_decay", weight_decay)
+        self.backbone = backbone if isinstance(backbone, Module) else checks.one_of("backbone", backbone, BACKBONES)
+        self.epochs = checks.whole_number("epochs", epochs, 1)
+        self.seed = checks.whole_number("seed", seed)
+        self.hidden_channels = checks.whole_number("hidden_channels", hidden_channels, 1)
+        self.learning_rate = checks.non_negative("learning_rate", learning_rate)
+        self.weight_decay = checks.non_negative("weight_decay", weight_decay)
         self.scale_features = bool(scale_features)
         self.balance_classes = bool(balance_classes)
-        self.device = _device.resolve(device)
+        self.device = devices.resolve(device)
         self.cuda_graph = cuda_graph
         self.network: ModuleDict | None = None
         #: For each stage of the fit, the training and validation loss of each epoch: [epochs, 2].
@@ -100,7 +100,7 @@ class Classifier(ABC):
         scaling = FeatureScaling(features(data).shape[1])
         if self.scale_features and isinstance(self.backbone, str):
             scaling.fit(data.x)
-        with _device.seeded(self.seed, self.device):
+        with devices.seeded(self.seed, self.device):
             task = Task(data, Graph.on(self.device, scaling(data.x), data), sim, self.balance_classes)
             backbone = self._new_backbone(data.num_features)
             width = backbone.width(task.graph) if isinstance(backbone, UserBackbone) else self.hidden_channels
@@ -148,12 +148,12 @@ class Classifier(ABC):
 
     @classmethod
     def restore(
-        cls, description: dict[str, Any], tensors: dict[str, Tensor], backbone: Module | None, device: _device.Device
+        cls, description: dict[str, Any], tensors: dict[str, Tensor], backbone: Module | None, device: devices.Device
     ) -> Self:
         settings = description["settings"]
         model = cls(**settings | {"backbone": settings["backbone"] or backbone}, device=device)
         model._sizes = sizes = Sizes(**description["sizes"])
-        with _device.seeded(0, model.device):
+        with devices.seeded(0, model.device):
             network = model._new_network(FeatureScaling(sizes.features), model._new_backbone(sizes.features), sizes)
         try:
             network.load_state_dict(

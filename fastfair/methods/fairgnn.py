@@ -4,14 +4,14 @@ import torch
 from torch import Tensor
 from torch.nn import Module, ModuleList
 
-from fastfair import _checks
+from fastfair._runtime import checks
+from fastfair.methods.classifier import Classifier
+from fastfair.methods.network import Predictor, Sizes
 from fastfair.metrics.scores import log_probabilities
 from fastfair.nn import GroupAdversary
 from fastfair.nn.backbones import GCN
 from fastfair.ops.group_unfairness import count_groups, require_two_groups
-from fastfair.training.classifier import Classifier
 from fastfair.training.loop import Trainer
-from fastfair.training.network import Predictor, Sizes
 from fastfair.training.task import Task
 
 
@@ -34,7 +34,7 @@ class FairGNN(Classifier):
         **settings: Any,
     ) -> None:
         super().__init__(backbone, epochs, seed, **settings)
-        self.alpha, self.beta = _checks.non_negative("alpha", alpha), _checks.non_negative("beta", beta)
+        self.alpha, self.beta = checks.non_negative("alpha", alpha), checks.non_negative("beta", beta)
 
     def _train(self, network: Any, task: Task, trainer: Trainer) -> None:
         predictor, groups = network.predictor, count_groups(task.group)

@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from fastfair._files import PathLike, replacing
+from fastfair._runtime.files import PathLike, replacing
 
 FORMAT_VERSION = 1
 

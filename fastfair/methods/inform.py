@@ -3,9 +3,10 @@ from typing import Any
 from torch import Tensor
 from torch.nn import Module
 
-from fastfair import _checks, ops
+from fastfair import ops
+from fastfair._runtime import checks
+from fastfair.methods.classifier import Classifier
 from fastfair.nn.fairness_loss import default_alpha
-from fastfair.training.classifier import Classifier
 from fastfair.training.loop import Trainer
 from fastfair.training.task import Task
 
@@ -27,7 +28,7 @@ class InFoRM(Classifier):
         **settings: Any,
     ) -> None:
         super().__init__(backbone, epochs, seed, **settings)
-        self.alpha = None if alpha is None else _checks.non_negative("alpha", alpha)
+        self.alpha = None if alpha is None else checks.non_negative("alpha", alpha)
 
     def _train(self, network: Any, task: Task, trainer: Trainer) -> None:
         alpha, predictor = default_alpha(task.sim) if self.alpha is None else self.alpha, network.predictor

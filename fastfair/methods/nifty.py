@@ -5,11 +5,11 @@ from torch import Tensor
 from torch.nn import Linear, Module, ModuleList, ReLU, Sequential
 from torch.nn.utils import parametrizations, parametrize
 
-from fastfair import _checks
+from fastfair._runtime import checks
+from fastfair.methods.classifier import Classifier
+from fastfair.methods.perturbation import Perturbation
 from fastfair.nn.backbones import Backbone
-from fastfair.training.classifier import Classifier
 from fastfair.training.loop import Trainer
-from fastfair.training.perturbation import Perturbation
 from fastfair.training.task import Task
 
 
@@ -27,7 +27,7 @@ class NIFTY(Classifier):
         self, backbone: str | Module = "gcn", weight: float = 0.5, epochs: int = 3000, seed: int = 0, **settings: Any
     ) -> None:
         super().__init__(backbone, epochs, seed, **settings)
-        self.weight = _checks.share("weight", weight)
+        self.weight = checks.share("weight", weight)
 
     def _new_backbone(self, in_channels: int) -> Backbone:
         backbone = super()._new_backbone(in_channels)

@@ -1,6 +1,6 @@
 from typing import Any
 
-from fastfair.training.classifier import Classifier, train_on_labels
+from fastfair.methods.classifier import Classifier, train_on_labels
 from fastfair.training.loop import Trainer
 from fastfair.training.task import Task
 

@@ -7,15 +7,17 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from fastfair import _checks, ops
+from fastfair import ops
+from fastfair._runtime import checks
 from fastfair.datasets.standard import labelled_nodes, with_labels
-from fastfair.metrics import cautions, rates
-from fastfair.metrics.evidence import Individuals
-from fastfair.metrics.report import Report
+from fastfair.metrics import rates
 from fastfair.metrics.scores import as_logits, auc, balanced_log_loss, geary_c, ranks
 from fastfair.ops.group_totals import group_totals
 from fastfair.ops.group_unfairness import count_groups, pairs_by_group
 from fastfair.ops.inputs import check_similarity
+from fastfair.report import cautions
+from fastfair.report.evidence import Individuals
+from fastfair.report.report import Report
 from fastfair.similarity import Recipe, Similarity
 
 
@@ -34,7 +36,7 @@ def audit(
     predicted positive when its score is above `threshold`, which is in the scores' units and defaults to even odds.
     """
     data = with_labels(data)
-    logits = as_logits(scores, data.num_nodes, _checks.one_of("kind", kind, ("logit", "probability")))
+    logits = as_logits(scores, data.num_nodes, checks.one_of("kind", kind, ("logit", "probability")))
     sim = Recipe().build(data) if sim is None else sim
     check_similarity(sim, data.num_nodes)
     nodes = _measured_nodes(data, mask)
@@ -94,7 +96,7 @@ def _add_individual_fairness(report: Report, logits: Tensor, sim: Similarity, gr
 def _measured_nodes(data: Data, mask: Any) -> Tensor:
     if mask is None:
         return labelled_nodes(data, "test_mask")
-    nodes = _checks.node_numbers("mask", mask, data.num_nodes).cpu()
+    nodes = checks.node_numbers("mask", mask, data.num_nodes).cpu()
     nodes = nodes[data.y[nodes] >= 0]
     if not len(nodes):
         raise ValueError("mask selects no labelled node")

@@ -4,7 +4,8 @@ from typing import Any
 
 import torch
 
-from fastfair import __version__, _native
+from fastfair import __version__
+from fastfair._runtime import native
 
 
 def installation() -> dict[str, Any]:
@@ -13,9 +14,9 @@ def installation() -> dict[str, Any]:
         "python": platform.python_version(),
         "torch": str(torch.__version__),
         "torch_geometric": metadata.version("torch-geometric"),
-        "instruction_set": _native.module.instruction_set(),
-        "instruction_sets": _native.module.instruction_sets(),
+        "instruction_set": native.module.instruction_set(),
+        "instruction_sets": native.module.instruction_sets(),
         "threads": torch.get_num_threads(),
-        "cuda_built": "cuda" in _native.device_types,
-        "cuda_available": _native.cuda_available(),
+        "cuda_built": "cuda" in native.device_types,
+        "cuda_available": native.cuda_available(),
     }

@@ -4,13 +4,14 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from fastfair import _checks, ops
+from fastfair import ops
+from fastfair._runtime import checks
+from fastfair.methods.classifier import Classifier, train_on_labels
+from fastfair.methods.network import Sizes
 from fastfair.nn.graph import Graph
 from fastfair.similarity import Similarity
 from fastfair.similarity.sparse import Sparse
-from fastfair.training.classifier import Classifier, train_on_labels
 from fastfair.training.loop import Trainer
-from fastfair.training.network import Sizes
 from fastfair.training.task import Task
 
 _COLUMNS_AT_ONCE = 32
@@ -48,8 +49,8 @@ class PFR(Classifier):
         **settings: Any,
     ) -> None:
         super().__init__(backbone, epochs, seed, **settings)
-        self.gamma = _checks.share("gamma", gamma)
-        self.components = _checks.whole_number("components", components, 1)
+        self.gamma = checks.share("gamma", gamma)
+        self.components = checks.whole_number("components", components, 1)
 
     def _more_modules(self, sizes: Sizes) -> dict[str, Module]:
         return {"projection": Projection(sizes.features, self.components)}

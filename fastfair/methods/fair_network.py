@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn import Linear, Module, Parameter
 
+from fastfair.methods.network import Head, Sizes
 from fastfair.metrics.scores import log_probabilities
 from fastfair.nn.diffusion import DEGREES, Diffusion
 from fastfair.nn.graph import Graph
 from fastfair.nn.scaling import FeatureScaling
-from fastfair.training.network import Head, Sizes
 
 _WIDTH = 32
 # The filter's correction starts at 0 and moves slowly, since any roughness in it is costly.

@@ -1,0 +1,1 @@
+"""The native module, devices, ranks, files and checks of arguments."""
