@@ -8,7 +8,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet torch==2.13.0 'setuptools>=77' wheel pybind11 ninja
+	$(BIN)/pip install --quiet torch==2.13.0 'setuptools>=77' wheel pybind11 ninja apache-tvm-ffi
 	$(BIN)/pip install --quiet --no-build-isolation --editable '.[dev]'
 	touch $@
 

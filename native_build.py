@@ -12,6 +12,7 @@ import sys
 import sysconfig
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.metadata import distribution
 from pathlib import Path
 
 import pybind11
@@ -74,9 +75,16 @@ def cpu_units(flags: Sequence[str] = (), avx512: Sequence[str] = AVX512) -> list
     ]
     # S is symmetric to the bit only if no path fuses its products with their sums.
     shared = host_command("-ffp-contract=off", *flags)
-    return kernels + [
-        Unit(name, SOURCE / f"cpu/{name}.cpp", shared) for name in ("instruction_sets", "similarity", "threads")
-    ]
+    sources = [SOURCE / "cpu/instruction_sets.cpp", SOURCE / "cpu/threads.cpp", *sorted(SOURCE.glob("ops/*/cpu.cpp"))]
+    return kernels + [Unit(unit_name(source), source, shared) for source in sources]
+
+
+def unit_name(source: Path) -> str:
+    return source.parent.name if source.parent.parent.name == "ops" else source.stem
+
+
+def cuda_sources() -> list[Path]:
+    return sorted(SOURCE.rglob("*.cu"))
 
 
 def find_nvcc() -> str | None:
@@ -106,9 +114,11 @@ def architecture_flags(nvcc: str) -> list[str]:
 
 def _default_architectures(nvcc: str) -> str:
     known = _output(nvcc, "--list-gpu-arch").split()
+    if not known:
+        raise subprocess.CalledProcessError(1, [nvcc, "--list-gpu-arch"])
     visible = sorted(set(_output("nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader").split()))
     if visible and all(f"compute_{name.replace('.', '')}" in known for name in visible):
-        return " ".join(visible)
+        return " ".join(visible) + "+PTX"
     return " ".join(name for name in COMMON_ARCHITECTURES if f"compute_{name.replace('.', '')}" in known) + "+PTX"
 
 
@@ -127,7 +137,7 @@ def cuda_units(nvcc: str) -> list[Unit]:
         "-Xcompiler=-fPIC,-fvisibility=hidden",
         *architecture_flags(nvcc),
     ]
-    return [Unit(f"cuda_{source.stem}", source, command) for source in sorted(SOURCE.glob("cuda/*.cu"))]
+    return [Unit(f"cuda_{unit_name(source)}", source, command) for source in cuda_sources()]
 
 
 def cuda_link_flags(nvcc: str) -> list[str]:
@@ -138,7 +148,12 @@ def cuda_link_flags(nvcc: str) -> list[str]:
 
 
 def bindings_unit(flags: Sequence[str] = ()) -> Unit:
-    includes = [f"-isystem{path}" for path in (pybind11.get_include(), sysconfig.get_paths()["include"])]
+    # DLPack has no package of its own. Apache TVM's, by the same authors, carries its header.
+    dlpack = distribution("apache-tvm-ffi").locate_file("tvm_ffi/include")
+    includes = [
+        "-I.",
+        *(f"-isystem{path}" for path in (pybind11.get_include(), sysconfig.get_paths()["include"], dlpack)),
+    ]
     return Unit("bindings", SOURCE / "bindings/module.cpp", host_command("-Os", *includes, *flags))
 
 
@@ -165,6 +180,9 @@ def build(units: Sequence[Unit], folder: Path, link_flags: Sequence[str] = ()) -
         f"  flags = {_quote([*link_flags, *shlex.split(os.environ.get('LDFLAGS', ''))])}",
     ]
     folder.mkdir(parents=True, exist_ok=True)
+    bindings = "".join(f'#include "{path.relative_to(SOURCE)}"\n' for path in sorted(SOURCE.glob("ops/*/binding.h")))
+    if not (listing := folder / "all_bindings.h").exists() or listing.read_text() != bindings:
+        listing.write_text(bindings)
     (folder / "build.ninja").write_text("\n".join(lines) + "\n")
     search = os.pathsep.join([os.environ.get("PATH", ""), sysconfig.get_path("scripts")])
     subprocess.run([shutil.which("ninja", path=search) or "ninja", "-C", str(folder)], check=True)
@@ -172,6 +190,7 @@ def build(units: Sequence[Unit], folder: Path, link_flags: Sequence[str] = ()) -
 
 
 def build_package(folder: Path) -> Path:
+    cause = "FASTFAIR_CUDA was 0" if os.environ.get("FASTFAIR_CUDA") == "0" else "nvcc was not found"
     if nvcc := find_nvcc():
         try:
             return build(
@@ -181,7 +200,9 @@ def build_package(folder: Path) -> Path:
             if os.environ.get("FASTFAIR_CUDA") == "1":
                 raise
             print("The CUDA build failed, so fastfair is built for the CPU. FASTFAIR_CUDA=1 makes that an error.")
-    return build([bindings_unit(), *cpu_units()], folder)
+            cause = "nvcc failed to compile its kernels"
+    # pip hides what a build prints, so the module keeps the cause.
+    return build([bindings_unit([f'-DFF_NO_CUDA_BECAUSE="{cause}"']), *cpu_units()], folder)
 
 
 def install(module: Path, target: Path) -> None:

@@ -6,14 +6,14 @@ from itertools import count
 
 import pytest
 import torch
+from fastfair.condensation.views import propagated_twice
 from torch.nn import BatchNorm1d, Linear, ReLU, Sequential
 from torch.nn.functional import cross_entropy
 
 import fastfair as ff
 from benchmarks.bench_gradient_distance import distance
-from fastfair.condensation.matching import Matcher
-from fastfair.condensation.structure import normalized
-from fastfair.condensation.views import propagated_twice
+from fastfair.condensation.matching.matcher import Matcher
+from fastfair.condensation.matching.structure import normalized
 from fastfair.experiments.presets import usual_budget
 from fastfair.nn.graph import Graph
 

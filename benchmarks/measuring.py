@@ -1,16 +1,12 @@
 """The time and the memory that a call takes."""
 
-import ctypes
 import gc
-import platform
-import re
 import time
-from pathlib import Path
 from statistics import median
 
 import torch
 
-from fastfair._runtime import native
+from fastfair._runtime import memory, native
 
 
 def seconds(calls, budget):
@@ -37,10 +33,6 @@ def seconds_after_rest(calls, rest):
     return list(map(median, zip(*([once(call) for call in calls] for _ in range(3)), strict=True)))
 
 
-def _resident(field):
-    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
-
-
 def peak_memory(run, on_gpu):
     """The most that one call adds, in bytes."""
     vars(native._kept).clear()
@@ -50,10 +42,4 @@ def peak_memory(run, on_gpu):
         before = torch.cuda.memory_allocated()
         run()
         return torch.cuda.max_memory_allocated() - before
-    if platform.libc_ver()[0] != "glibc":
-        return None
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")
-    before = _resident("VmRSS")
-    run()
-    return _resident("VmHWM") - before
+    return memory.peak_during(run)

@@ -41,12 +41,12 @@ def _emulated_units(flags):
     # Alignment is checked because a GPU, unlike a CPU, faults on a misaligned load.
     checks = ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error", "-fcf-protection=none"]
     kernel = native_build.host_command(f"-I{EMULATOR}", "-O1", "-Wno-unknown-pragmas", *checks, *flags, "-x", "c++")
-    sources = [*sorted(native_build.SOURCE.glob("cuda/*.cu")), EMULATOR / "emulator.cpp"]
+    sources = [*native_build.cuda_sources(), EMULATOR / "emulator.cpp"]
     host = [unit for unit in native_build.cpu_units(flags) if unit.name in ("similarity", "threads")]
     return [
         native_build.bindings_unit(["-O0"]),
         *host,
-        *(native_build.Unit(f"cuda_{s.stem}", s, kernel) for s in sources),
+        *(native_build.Unit(f"cuda_{native_build.unit_name(s)}", s, kernel) for s in sources),
     ]
 
 
@@ -61,11 +61,11 @@ def emulated():
 
 def emulated_with(source):
     """The same with one source, and the headers beside it, swapped for a copy."""
-    root = source.parents[1]
+    root = source.parents[2]
     shutil.copytree(emulated().parent, root / root.name)
     units = [
         replace(unit, source=source, command=[*unit.command, "-O0", "-iquote", str(root)])
-        if unit.source.name == source.name
+        if unit.source.parts[-2:] == source.parts[-2:]
         else unit
         for unit in _emulated_units([])
     ]

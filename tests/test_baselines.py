@@ -8,7 +8,8 @@ import fastfair as ff
 from fastfair.methods import perturbation
 from fastfair.nn.graph import Graph
 
-QUICK = {"epochs": 250, "learning_rate": 0.02}
+PAPER = {"hidden_channels": 16, "num_layers": 1, "dropout": 0, "patience": None, "weight_decay": 1e-5}
+QUICK = {"epochs": 250, "learning_rate": 0.02, **PAPER}
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +55,10 @@ def test_fairgnn_narrows_the_gap_in_outcomes_even_if_few_groups_are_known(biased
 
 
 def test_fairgnns_adversary_narrows_the_gap_by_itself(biased, plain):
-    assert measured(ff.FairGNN(alpha=0, beta=10, epochs=1500), biased)["delta_sp"] < 0.75 * plain["delta_sp"]
+    assert (
+        measured(ff.FairGNN(alpha=0, beta=10, epochs=1500, learning_rate=1e-3, **PAPER), biased)["delta_sp"]
+        < 0.75 * plain["delta_sp"]
+    )
 
 
 def test_nifty_depends_less_on_the_group(biased):
@@ -74,10 +78,10 @@ def test_a_view_of_nifty_is_the_graph_without_the_dropped_edges(biased, monkeypa
     monkeypatch.setattr(perturbation, "DROPPED_EDGES", 0.1)
     graph = Graph(biased.x, biased.edge_index)
     view = perturbation.Perturbation(graph, biased.group, torch.arange(5)).view(flipped=True)
-    rebuilt = Graph(view.x, *view.edges())
+    rebuilt = Graph(view.x, view.edges()[0])
     assert view.edges()[0].shape[1] == pytest.approx(0.9 * biased.num_edges, abs=2)
-    torch.testing.assert_close(view.smoothed, rebuilt.smoothed)
-    torch.testing.assert_close(view.summed, rebuilt.summed)
+    for name in ("gcn", "sum", "mean"):
+        torch.testing.assert_close(view.propagated(name), rebuilt.propagated(name))
     assert torch.equal(view.x[:, -1], 1 - biased.x[:, -1])
     assert (view.x != biased.x)[:, :-1].any(0).sum() <= 1
 
@@ -98,4 +102,26 @@ def test_pfr_drops_a_feature_that_parts_similar_nodes(biased):
     noisy.x = torch.cat([biased.x, 3 * (biased.y + torch.randn(1500))[:, None].clamp(-3, 3)], 1)
     plain, fair = (measured(method(**QUICK), noisy) for method in (ff.Vanilla, ff.PFR))
     assert fair["individual_unfairness"] < plain["individual_unfairness"]
+    assert fair["auc"] > 0.8
+
+
+def test_smoothing_solves_its_equation(data):
+    plain, smooth = ff.Vanilla(epochs=20).fit(data), ff.Smoothing(alpha=0.7, epochs=20).fit(data)
+    pairs, weight = ff.Similarity.from_graph(data.edge_index, 600).to_edges()
+    s = to_dense_adj(pairs, edge_attr=weight)[0]
+    expected = torch.linalg.solve(torch.eye(600) + 0.7 * (s.sum(1).diag() - s), plain.predict(data))
+    torch.testing.assert_close(smooth.predict(data), expected, atol=1e-4, rtol=0)
+
+
+def test_graphgini_equalises_the_groups(biased, plain):
+    model = ff.GraphGini(init_epochs=100, **QUICK)
+    fair = measured(model, biased)
+    assert fair["gdif"] < 1.1 < 1.3 < plain["gdif"]
+    assert fair["geary_c"] < plain["geary_c"] / 2
+    assert not torch.equal(model.predict(biased), ff.GUIDE(init_epochs=100, **QUICK).fit(biased).predict(biased))
+
+
+def test_fairgb_narrows_the_gap_in_outcomes(biased, plain):
+    fair = measured(ff.FairGB(**QUICK), biased)
+    assert fair["delta_sp"] < plain["delta_sp"] / 2
     assert fair["auc"] > 0.8

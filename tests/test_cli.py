@@ -1,7 +1,11 @@
 import json
+import subprocess
+import sys
+import time
 
 import pytest
 
+from fastfair.cli import output
 from tests.command import python
 
 QUICK = ["guide", "--dataset", "synthetic", "--init-epochs", 5, "--epochs", 8]
@@ -40,7 +44,7 @@ def test_a_closed_pipe_loses_no_results(fastfair, tmp_path, monkeypatch):
     ("arguments", "message"),
     [
         (["--dataset", "credt"], "Did you mean 'credit'"),
-        (["--backbone", "gat"], "backbone must be one of gcn, gin, jk"),
+        (["--backbone", "gan"], "backbone must be one of gcn, gin, jk"),
         (["--alpha", "nan"], "alpha must be a finite number"),
         (["--alpha", "1e38"], "non-finite"),
         (["--device", "cuda:99"], "device 'cuda:99' cannot be used"),
@@ -60,3 +64,35 @@ def test_help_does_not_import_torch():
 def test_the_ops_need_only_torch():
     code = "import sys, fastfair as ff; ff.ops, ff.nn, ff.Similarity; print(*sys.modules)"
     assert not {"torch_geometric", "pandas", "scipy", "pooch", "typer"} & set(python(code).split())
+
+
+@pytest.mark.parametrize("closed", ["pipe", "descriptor"])
+def test_a_closed_standard_error_loses_no_run(tmp_path, closed):
+    command = [sys.executable, "-m", "fastfair", *map(str, QUICK), "--json", "--out", tmp_path]
+    shell = ["sh", "-c", '"$@" 2>&-', "sh"] if closed == "descriptor" else []
+    with subprocess.Popen([*shell, *command], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stderr.close()
+        assert json.loads(process.stdout.read()) == json.loads((tmp_path / "report.json").read_text())
+    assert process.returncode == 0
+
+
+@pytest.mark.parametrize("command", ["audit", "train", "predict", "guide", "condense", "compare", "reproduce"])
+def test_help_shows_no_python_type(fastfair, command):
+    assert "bool" not in fastfair(command, "--help").out.lower()
+
+
+def test_a_slow_step_shows_progress(capsys, monkeypatch):
+    monkeypatch.setattr(output, "SECONDS_UNSEEN", 0)
+    with output.working("Reading"):
+        while "Reading: " not in (shown := capsys.readouterr().err):
+            time.sleep(0.01)
+    assert shown.endswith(" s\n")
+
+
+def test_auditing_a_table_imports_only_what_it_uses(tmp_path):
+    (tmp_path / "t.csv").write_text(
+        "a,g,y,logit\n" + "".join(f"{n * n % 17},{n % 2},{n % 3 > 0},{n - 9}\n" for n in range(40))
+    )
+    arguments = ["audit", "--nodes", str(tmp_path / "t.csv"), "--label", "y", "--group", "g", "--scores", "logit"]
+    code = f"import sys, fastfair.cli as c; c.app({arguments}, standalone_mode=False); print(*sys.modules)"
+    assert not {"torch_geometric", "matplotlib", "sklearn", "scipy", "torch._dynamo"} & set(python(code).split())

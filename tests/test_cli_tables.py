@@ -42,7 +42,7 @@ def test_guide_then_predict_then_audit(fastfair, files, tmp_path):
     assert (tmp_path / "new/scores.csv").read_bytes() == (tmp_path / "run/scores.csv").read_bytes()
     printed = fastfair("predict", *graph, "--model", tmp_path / "run/model.safetensors").out
     scores = pd.read_csv(io.StringIO(printed), dtype=str, keep_default_na=False)
-    assert scores["node"][:4].tolist() == ["'=1+1", "007", "NA", r"'@x\x1b[2J"]
+    assert scores["node"][:4].tolist() == ["'=1+1", "007", "NA", "'@x\x1b[2J"]
     assert set(scores["prediction"]) <= {"'-bad", "good", "other"}
 
     audited = json.loads(fastfair("audit", *everything, "--scores", tmp_path / "new/scores.csv", "--json").out)
@@ -98,3 +98,31 @@ def test_raw_german_goes_from_file_to_report(fastfair, data_root, tmp_path):
     )
     assert result["metrics"]["auc"] > 0.6
     assert "Female" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_out_never_replaces_an_input(fastfair, files, tmp_path):
+    mine = (tmp_path / "nodes.csv").rename(tmp_path / "scores.csv")
+    before, arguments = mine.read_bytes(), [mine if x == tmp_path / "nodes.csv" else x for x in files[1]]
+    result = fastfair("guide", *arguments, "--out", tmp_path, fails=True)
+    assert "is an input" in result.failure
+    assert "backbone" not in result.err
+    assert mine.read_bytes() == before
+
+
+def test_condensing_leaves_no_stale_model_beside_its_report(fastfair, files, tmp_path):
+    fastfair("guide", *files[1], *QUICK, "--out", tmp_path / "run")
+    fastfair("condense", *files[1], "--method", "cgc", "--seeds", 1, "--no-whole", "--out", tmp_path / "run")
+    assert {path.name for path in (tmp_path / "run").iterdir()} == {
+        "earlier-1",
+        "graph.safetensors",
+        "report.html",
+        "report.json",
+    }
+    assert (tmp_path / "run/earlier-1/model.safetensors").exists()
+
+
+def test_a_class_that_only_test_nodes_have_is_no_error(fastfair, tmp_path):
+    table = pd.DataFrame({"a": range(200), "g": ["F", "M"] * 100, "y": ["high"] * 100 + ["low"] * 99 + ["medium"]})
+    table.assign(part=["train", "train", "val", "test"] * 50).to_csv(tmp_path / "t.csv", index=False)
+    options = "--nodes", tmp_path / "t.csv", "--label", "y", "--group", "g", "--split", "part", "--epochs", 9, "--json"
+    assert json.loads(fastfair("train", *options).out)["classes"] == ["high", "low", "medium"]

@@ -92,10 +92,14 @@ def test_no_other_method_waits_for_the_host(device, checked, method):
 @pytest.mark.parametrize(("backbone", "classes"), [("gcn", 2), ("gin", 3), ("jk", 2)])
 def test_an_epoch_never_waits_for_the_host(device, monkeypatch, checked, backbone, classes):
     data = ff.datasets.synthetic(100, num_classes=classes)
-    model = ff.GUIDE(backbone, init_epochs=2, epochs=3, device=device).fit(data)
+    model = ff.GUIDE(
+        backbone, init_epochs=2, epochs=3, num_layers=1 + (backbone != "gin"), learning_rate=1e-3, device=device
+    ).fit(data)
     assert len(checked) == 3
     monkeypatch.undo()
-    on_cpu = ff.GUIDE(backbone, init_epochs=2, epochs=3, device="cpu").fit(data)
+    on_cpu = ff.GUIDE(
+        backbone, init_epochs=2, epochs=3, num_layers=1 + (backbone != "gin"), learning_rate=1e-3, device="cpu"
+    ).fit(data)
     torch.testing.assert_close(model.history, on_cpu.history, rtol=1e-3, atol=1e-4)
 
 

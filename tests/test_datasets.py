@@ -130,10 +130,12 @@ def publish(tmp_path, monkeypatch):
     def publish(edges="edges.txt", sha256=None):
         checksum = hashlib.sha256((served / "nodes.csv").read_bytes()).hexdigest()
         sources = (
-            download.Source("t/nodes.csv", f"{url}/nodes.csv", checksum),
-            download.Source("t/edges.txt", f"{url}/{edges}", sha256),
+            download.Download("t/nodes.csv", f"{url}/nodes.csv", checksum),
+            download.Download("t/edges.txt", f"{url}/{edges}", sha256),
         )
-        monkeypatch.setitem(catalog.CATALOG, "german", catalog.Dataset(sources, readers.Table("y", "g", 2), (4, 2, 8)))
+        monkeypatch.setitem(
+            catalog.CATALOG, "german", catalog.Dataset(sources, readers.NodeFile("y", "g", 2), (4, 2, 8))
+        )
 
     publish.url, publish.folder = url, served
     yield publish

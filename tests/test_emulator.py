@@ -17,7 +17,7 @@ MUTATIONS = {
     "second barrier removed": ("__syncthreads();  // every warp has read", "//", "order of its threads"),
     "index shifted": ("uint32_t at = rank / kLanes;", "uint32_t at = rank / kLanes + 1;", "not close"),
     "barrier skipped by a warp": ("__syncthreads();", "if (threadIdx.x >= kWarp) __syncthreads();", "deadlock"),
-    "mask too wide": ("team_size >= kWarp ? kWholeWarp", "true ? kWholeWarp", "deadlock"),
+    "mask too wide": ("group_size >= kWarp ? kWholeWarp", "true ? kWholeWarp", "deadlock"),
 }
 
 
@@ -25,10 +25,11 @@ MUTATIONS = {
 def test_a_broken_kernel_fails(name, tmp_path, monkeypatch):
     old, new, message = MUTATIONS[name]
     shutil.copytree(native_build.SOURCE / "cuda", tmp_path / "cuda")
-    team = tmp_path / "cuda/team.cuh"
-    assert old in team.read_text()
-    team.write_text(team.read_text().replace(old, new))
-    emulate(monkeypatch, builds.emulated_with(tmp_path / "cuda/product.cu"))
+    shutil.copytree(native_build.SOURCE / "ops/product", tmp_path / "ops/product")
+    header = tmp_path / "cuda/thread_group.cuh"
+    assert old in header.read_text()
+    header.write_text(header.read_text().replace(old, new))
+    emulate(monkeypatch, builds.emulated_with(tmp_path / "ops/product/cuda.cu"))
     sim, x = similarity("asymmetric", 700, 100, 650), torch.randn(700, 80, dtype=torch.float64)
     (i, j), weight = sim.to_edges()
 

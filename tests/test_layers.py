@@ -1,39 +1,52 @@
-"""Imports point down this list, never up."""
+"""Imports point down this list, never up, and no modules import each other."""
 
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
 PACKAGE = Path(__file__).resolve().parents[1] / "fastfair"
 LAYERS = [
-    {"cli"},
-    {"experiments", "saving"},
+    {"cli", "__main__"},
+    {"experiments"},
+    {"saving"},
     {"methods", "condensation"},
     {"training"},
     {"report"},
     {"metrics"},
     {"datasets"},
     {"nn"},
-    {"ops", "reference"},
-    {"similarity"},
+    {"ops"},
+    {"reference"},
+    {"similarity", "groups"},
+    {"_runtime"},
 ]
+MODULES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
+    if path != PACKAGE / "__init__.py"
+}
 
 
-def depth(name):
-    """Modules with a leading underscore are below all the layers."""
-    return len(LAYERS) if name.startswith("_") else next(place for place, layer in enumerate(LAYERS) if name in layer)
-
-
-def imported(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+def imported(module):
+    for node in ast.walk(ast.parse(MODULES[module].read_text(encoding="utf-8"))):
         if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "fastfair":
-            yield from node.module.split(".")[1:2] or [alias.name for alias in node.names]
+            for alias in node.names:
+                whole = f"{node.module}.{alias.name}".removeprefix("fastfair.")
+                yield from [name for name in (whole, whole.rpartition(".")[0]) if name in MODULES][:1]
 
 
-@pytest.mark.parametrize(
-    "part", [path for path in sorted(PACKAGE.iterdir()) if not path.name.startswith("__")], ids=lambda path: path.name
-)
-def test_imports_point_down(part):
-    for path in [part] if part.suffix == ".py" else part.rglob("*.py"):
-        assert not [name for name in imported(path) if depth(name) < depth(part.stem)], path
+def depth(module):
+    return next(place for place, layer in enumerate(LAYERS) if module.split(".")[0] in layer)
+
+
+@pytest.mark.parametrize("module", sorted(MODULES))
+def test_imports_point_down(module):
+    others = [name for name in imported(module) if name.split(".")[0] != module.split(".")[0]]
+    assert not [name for name in others if depth(name) <= depth(module)]
+
+
+def test_there_is_no_cycle():
+    order = TopologicalSorter({module: set(imported(module)) - {module} for module in MODULES}).static_order()
+    assert set(order) == MODULES.keys()

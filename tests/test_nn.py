@@ -1,9 +1,9 @@
 import pytest
 import torch
-from torch_geometric.nn import GATConv, GCNConv, GINConv
+from torch_geometric.nn import GATConv, GCNConv, GINConv, SAGEConv
 
 import fastfair as ff
-from fastfair.nn.backbones import GCN, GIN, JumpingKnowledge
+from fastfair.nn.backbones import BACKBONES
 from fastfair.nn.graph import Graph
 from tests.ops.cases import groups, similarity
 
@@ -32,12 +32,35 @@ def conv_like(linear):
 
 def test_backbones_equal_their_pyg_layers(data):
     x, edges, rows = data.x, data.edge_index, torch.tensor([9, 2, 400])
-    gcn, gin, jk = GCN(12, 16), GIN(12, 16), JumpingKnowledge(12, 16)
-    first = conv_like(jk.first)(x, edges).relu()
+    gcn, deep, gin, jk, sage, gat = (
+        BACKBONES[name]([12, *[16] * layers], 0.5).eval()
+        for name, layers in (("gcn", 1), ("gcn", 3), ("gin", 2), ("jk", 2), ("sage", 1), ("gat", 1))
+    )
+    first, hidden = conv_like(jk.layers[0])(x, edges).relu(), conv_like(deep.linear)(x, edges)
+    for layer, bias in zip(deep.later, deep.biases, strict=True):
+        conv = GCNConv(16, 16)
+        conv.lin.weight, conv.bias = layer.weight, torch.nn.init.normal_(bias)
+        hidden = conv(hidden.relu(), edges)
+    pyg_sage, pyg_gat, (attention,) = SAGEConv(12, 16), GATConv(12, 16), gat.layers
+    sage.linear.load_state_dict(
+        {"weight": torch.cat([pyg_sage.lin_r.weight, pyg_sage.lin_l.weight], 1), "bias": pyg_sage.lin_l.bias}
+    )
+    attention.load_state_dict(
+        {
+            "weight": pyg_gat.lin.weight,
+            "att_dst": pyg_gat.att_dst[0],
+            "att_src": pyg_gat.att_src[0],
+            "bias": pyg_gat.bias,
+        }
+    )
+    first_gin, second_gin = map(GINConv, gin.layers)
     expected = {
         gcn: conv_like(gcn.linear)(x, edges),
-        gin: GINConv(torch.nn.Sequential(*gin.hidden, gin.linear))(x, edges),
-        jk: first.maximum(conv_like(jk.second)(first, edges).relu()),
+        deep: hidden,
+        gin: second_gin(first_gin(x, edges).relu(), edges),
+        jk: first.maximum(conv_like(jk.layers[1])(first, edges).relu()),
+        sage: pyg_sage(x, edges),
+        gat: pyg_gat(x, edges),
     }
     for backbone, embeddings in expected.items():
         torch.testing.assert_close(backbone(Graph(x, edges)), embeddings, atol=1e-4, rtol=1e-4)
@@ -113,3 +136,30 @@ def test_a_group_of_isolated_nodes_is_left_out():
     sim = ff.Similarity.from_graph(torch.tensor([[0, 2], [1, 3]]), 5)
     fairness = ff.nn.FairnessLoss(sim, torch.tensor([0, 0, 1, 1, 2]), alpha=0, beta=1)
     assert fairness(torch.tensor([0.0, 1, 0, 2, 7])).item() == pytest.approx(3**2 + 0.75**2)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("metric", ["delta_sp", "delta_eo"])
+def test_the_parity_loss_of_sure_logits_is_the_audits_gap(metric, classes):
+    data = ff.datasets.synthetic(900, num_classes=classes, num_groups=3)
+    logits, loss = 1e5 * data.x[:, :classes], ff.nn.ParityLoss(data.group + 4, metric)
+    expected, nodes = ff.audit(logits, data, mask=data.train_mask).metrics[metric], data.train_mask.nonzero()[:, 0]
+    for arguments in (
+        (logits, data.y, data.train_mask),
+        (logits[nodes], data.y[nodes], nodes),
+        (logits[nodes], data.y, nodes),
+    ):
+        assert loss(*arguments).item() == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_parity_loss_closes_a_gap_in_a_plain_loop():
+    data, layer = ff.datasets.synthetic(1500, bias=2), torch.nn.Linear(12, 1)
+    optimizer, parity, gaps = torch.optim.Adam(layer.parameters(), 0.02), ff.nn.ParityLoss(data.group), []
+    for weight in (0, 2):
+        for _ in range(150):
+            optimizer.zero_grad()
+            z = layer(data.x)[:, 0]
+            (torch.nn.functional.binary_cross_entropy_with_logits(z, data.y.float()) + weight * parity(z)).backward()
+            optimizer.step()
+        gaps.append(ff.audit(z, data, mask=data.y >= 0).metrics["delta_sp"])
+    assert gaps[1] < 0.05 < 0.2 < gaps[0]

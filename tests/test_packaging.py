@@ -54,5 +54,12 @@ def test_the_baseline_compiles_for_arm(tmp_path):
     if not shutil.which("aarch64-linux-gnu-g++"):
         pytest.skip("no cross compiler")
     flags = ["-std=c++17", "-O1", "-Werror", f"-I{ROOT}/csrc", "-DFF_ISA=baseline", "-DFF_VECTOR_BYTES=16"]
-    run("aarch64-linux-gnu-g++", *flags, "-c", *(ROOT / "csrc/cpu").glob("*.cpp"), cwd=tmp_path)
+    run(
+        "aarch64-linux-gnu-g++",
+        *flags,
+        "-c",
+        *(ROOT / "csrc/cpu").glob("*.cpp"),
+        ROOT / "csrc/ops/similarity/cpu.cpp",
+        cwd=tmp_path,
+    )
     assert (tmp_path / "kernels.o").exists()

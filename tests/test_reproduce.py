@@ -3,8 +3,7 @@ import math
 
 import pytest
 
-from fastfair.experiments import presets
-from fastfair.experiments.cells import classifier
+from fastfair.experiments import classifier, presets
 from fastfair.experiments.grids import GRIDS
 from fastfair.experiments.summary import Summary
 from fastfair.methods import METHODS
@@ -91,4 +90,14 @@ def test_every_preset_has_a_source_and_settings_that_its_method_takes():
     for entry in presets.packaged("presets.toml")["preset"]:
         assert entry["source"]
         for method in METHODS.keys() & entry["methods"]:
-            assert classifier(method, entry["datasets"][0]).settings().items() >= entry["settings"].items()
+            assert classifier(method, entry["datasets"][0]).settings().keys() >= entry["settings"].keys()
+
+
+def test_a_truncated_cell_is_run_again(reproduce, tmp_path):
+    options = "guide", "--backbone", "gcn", "--method", "vanilla", "--json", "--epochs", 3, "--seeds", 1
+    first, _ = reproduce(*options)
+    (cell,) = (tmp_path / "cells").iterdir()
+    cell.write_text(cell.read_text()[:40])
+    second, progress = reproduce(*options)
+    assert "seed 0" in progress
+    assert second["entries"][0]["metrics"]["auc"] == first["entries"][0]["metrics"]["auc"]

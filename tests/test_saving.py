@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from torch_geometric.data import Data
 from torch_geometric.nn.models import GraphSAGE
 
 import fastfair as ff
-from fastfair._runtime import archive
+from fastfair._runtime import archive, files
 from fastfair.methods import METHODS
 from fastfair.training import checkpoint
 
@@ -20,13 +21,13 @@ RELEASED = Path(__file__).parent / "saved"
 def test_a_model_comes_back_whole(data, tmp_path, method, backbone):
     data.x *= 100
     sim = ff.Similarity.from_graph(data.edge_index, 600, metric="jaccard", top_k=7)
-    stages = {"init_epochs": 3} if method == "guide" else {}
+    stages = {"init_epochs": 3} if method in ("guide", "graphgini") else {}
     model = METHODS[method](backbone=backbone, epochs=4, hidden_channels=8, **stages).fit(data, sim)
     ff.save(model, tmp_path / "model")
     loaded = ff.load(tmp_path / "model")
     assert type(loaded) is type(model)
     assert torch.equal(loaded.predict(data), model.predict(data))
-    assert loaded.export()[0] == model.export()[0]
+    assert loaded._export()[0] == model._export()[0]
     torch.testing.assert_close(loaded.history, model.history)
 
 
@@ -76,7 +77,7 @@ def test_a_failed_write_keeps_the_old_file(data, tmp_path, monkeypatch):
         (lambda whole: b"PK\x03\x04" + whole, "not a fastfair file"),
         (lambda whole: whole[:-2] + b"\x07\x07", "damaged"),
         (lambda whole: safetensors.torch.save({"x": torch.ones(1)}), "not saved by fastfair"),
-        (lambda whole: whole.replace(b'"format_version":"1"', b'"format_version":"9"'), "version 9.*Upgrade"),
+        (lambda whole: whole.replace(b'"format_version":"2"', b'"format_version":"9"'), "version 9.*Upgrade"),
     ],
 )
 def test_a_bad_file_is_named(data, tmp_path, damage, message):
@@ -95,7 +96,7 @@ def guide(data, **options):
 
 
 def fair(data, **options):
-    return ff.FairClassifier(None, max_auc_drop=0.5, epochs=120).fit(data, **options).predict(data)
+    return ff.FairClassifier(None, epochs=120).fit(data, **options).predict(data)
 
 
 def nifty(data, **options):
@@ -112,7 +113,7 @@ def gcare(data, **options):
     [
         (guide, ("backbone", 50)),
         (guide, ("fairness", 100)),
-        (fair, ("filter", 50)),
+        (fair, ("backbone", 50)),
         (nifty, ("backbone", 50)),
         (gcare, ("matching", 11)),
     ],
@@ -137,3 +138,48 @@ def test_an_interrupted_run_resumes_to_the_same_result(data, tmp_path, monkeypat
     assert torch.equal(resumed, again(data))
     data.x[0, 0] += 1
     assert torch.equal(again(data, checkpoint=tmp_path), again(data))
+
+
+SHARED = Path(__file__).resolve().parents[2] / "shared/released/format-1"
+
+
+@pytest.mark.filterwarnings("ignore:This model was saved")
+@pytest.mark.parametrize("path", sorted(SHARED.glob("*.safetensors")), ids=lambda path: path.stem)
+def test_a_released_file_predicts_as_recorded_and_can_be_saved_again(path, tmp_path):
+    backbone = GraphSAGE(5, 8, 2) if "own" in path.stem else None
+    ff.save(ff.load(path, backbone), tmp_path / "again")
+    for loaded in (ff.load(path, backbone), ff.load(tmp_path / "again", backbone)):
+        if isinstance(loaded, Data):
+            found = torch.cat([loaded[name].flatten().double() for name in ("x", "y", "edge_index", "edge_weight")])
+        elif "table" in path.stem:
+            found = loaded.predict(ff.datasets.read(SHARED / "table.csv", like=loaded))
+            with pytest.warns(UserWarning, match="depends on the other rows in its batch. Refit"):
+                ff.load(path)
+        else:
+            found = loaded.predict(
+                Data(**{name: torch.from_numpy(x) for name, x in np.load(SHARED / "input.npz").items()})
+            )
+        np.testing.assert_allclose(found, np.load(SHARED / "expected.npz")[path.stem], atol=0.002)
+
+
+def test_the_checksum_covers_the_names_of_tensors(data, tmp_path):
+    ff.save(data, tmp_path / "graph")
+    (tmp_path / "graph").write_bytes((tmp_path / "graph").read_bytes().replace(b'"group"', b'"grouq"'))
+    with pytest.raises(ValueError, match="damaged"):
+        ff.load(tmp_path / "graph")
+
+
+def test_node_names_stay_out_of_the_header(data, tmp_path):
+    data.node_names = [f"{node:0>200}é" for node in range(600)]
+    ff.save(data, tmp_path / "graph")
+    assert int.from_bytes((tmp_path / "graph").read_bytes()[:8], "little") < 2000
+    assert ff.load(tmp_path / "graph").node_names == data.node_names
+
+
+def test_what_a_killed_write_left_goes_but_a_live_one_stays(data, tmp_path):
+    (tmp_path / ".writing-killed").mkdir()
+    (tmp_path / ".writing-killed/half").touch()
+    with files.replacing(tmp_path / "live") as staged:
+        staged.write_text("whole")
+        ff.save(data, tmp_path / "graph")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["graph", "live"]

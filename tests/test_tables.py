@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import fastfair as ff
-from fastfair.datasets.tables import links, table
+from fastfair.datasets.tables import links, sources
 
 NODES = """name,age,income,city,sex,loan,part
 007,23,1.5,Köln,F,yes,train
@@ -19,7 +19,7 @@ null,67,3,Oslo,,yes,test
 #6,29,0.125,Oslo,M,,test
 """
 EDGES = "source,target,weight\n007,NA,0.5\n7,José,2\nnull,#6,1.25\nNA,7,1\n"
-ROLES = {"id": "name", "label": "loan", "group": "sex", "split": "part"}
+ROLES = {"id": "name", "label": "loan", "group": "sex", "split": "part", "drop_group": False}
 
 
 @pytest.fixture
@@ -78,7 +78,7 @@ FORMS = {
     "title with a comma": lambda text: "Loans, by year\n" + text,
     "title from a spreadsheet": lambda text: "Loans" + "," * text.split("\n")[0].count(",") + "\n" + text,
     "trailing separators": lambda text: text.replace("\n", ",\n"),
-    "full stops": lambda text: text.replace("M,no", "M.,no."),
+    "mixed line ends": lambda text: text.replace("\n", "\r\n", 2).replace("val\n", "val\r"),
     "all quoted": lambda text: re.sub(r"[^,\n]+", r'"\g<0>"', text),
     "no last newline": str.rstrip,
 }
@@ -223,7 +223,7 @@ def test_limits(read, monkeypatch):
     monkeypatch.setattr(links, "MAX_NODES_WITHOUT_EDGES", 3)
     with pytest.raises(ValueError, match="without --edges the limit is 3"):
         read(edges=None)
-    monkeypatch.setattr(table, "MAX_FILE_BYTES", 10)
+    monkeypatch.setattr(sources, "MAX_FILE_BYTES", 10)
     with pytest.raises(ValueError, match="but the limit is"):
         read()
 

@@ -7,10 +7,25 @@
 
 namespace fastfair::bindings {
 
+struct Module {
+  pybind11::module_ python;
+
+  template <class Function>
+  void kernel(const char* name, Function function) {
+    python.def(name, function, pybind11::call_guard<pybind11::gil_scoped_release>());
+  }
+};
+
+// Each op's binding.h has one. The build includes them all.
+struct Registration {
+  static inline std::vector<void (*)(Module&)> all;
+  explicit Registration(void (*define)(Module&)) { all.push_back(define); }
+};
+
 inline const Backend& backend_for(const Tensor& tensor) {
-  if (tensor.device == Tensor::kCpu) return cpu_backend();
+  if (tensor.is_cpu()) return cpu_backend();
 #ifdef FF_WITH_CUDA
-  if (tensor.device == Tensor::kCuda) return cuda::backend;
+  if (tensor.device.device_type == kDLCUDA) return cuda::backend;
 #endif
   throw std::invalid_argument("this build of fastfair has no kernels for the tensor's device");
 }
@@ -19,22 +34,22 @@ inline const Backend& backend_for(const Tensor& tensor) {
 template <class Body>
 void dispatch(const Tensor& lead, uintptr_t stream, const Body& body) {
   const Backend& backend = backend_for(lead);
-  const Queue queue{lead.device_index, reinterpret_cast<void*>(stream)};
-  if (lead.bits == 64) return body(0.0, backend.float64, Views(lead), queue);
+  const Queue queue{lead.device.device_id, reinterpret_cast<void*>(stream)};
+  if (lead.dtype.bits == 64) return body(0.0, backend.float64, Views(lead), queue);
   body(0.0f, backend.float32, Views(lead), queue);
 }
 
 // The same, for the kernels that only the CPU has.
 template <class Body>
 void dispatch_cpu(const Tensor& lead, const Body& body) {
-  if (lead.device != Tensor::kCpu) throw std::invalid_argument("this kernel takes CPU tensors");
-  if (lead.bits == 64) return body(0.0, cpu_backend().float64, Views(lead));
+  if (!lead.is_cpu()) throw std::invalid_argument("this kernel takes CPU tensors");
+  if (lead.dtype.bits == 64) return body(0.0, cpu_backend().float64, Views(lead));
   body(0.0f, cpu_backend().float32, Views(lead));
 }
 
 inline int64_t padded_width(const Tensor& tensor, int dimension) {
   const int64_t width = tensor.size(dimension);
-  if (width == 2 && tensor.device == Tensor::kCpu) return width;
+  if (width == 2 && tensor.is_cpu()) return width;
   if (width == 1 || width == 4 || (width > 0 && width % 8 == 0)) return width;
   throw std::invalid_argument("the width must be 1, 4, a multiple of 8, or on a CPU 2");
 }

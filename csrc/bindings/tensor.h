@@ -1,11 +1,13 @@
 // Tensors arrive as DLPack capsules, so the module needs neither torch's headers nor its libraries.
 #pragma once
 
+#include <dlpack/dlpack.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 #include <sys/mman.h>
 
 #include <array>
+#include <memory>
 #include <optional>
 #include <string>
 #include <type_traits>
@@ -14,37 +16,25 @@
 
 namespace fastfair {
 
-// The layout of DLPack's DLTensor, with which a "dltensor" capsule begins.
-struct Tensor {
-  enum Device : int32_t { kCpu = 1, kCuda = 2 };
-  enum Code : uint8_t { kInteger = 0, kFloat = 2 };
-
-  void* data;
-  Device device;
-  int32_t device_index;
-  int32_t dimensions;
-  Code code;
-  uint8_t bits;
-  uint16_t lanes;
-  const int64_t* shape;
-  const int64_t* strides;
-  uint64_t byte_offset;
+// A "dltensor" capsule begins with one of these.
+struct Tensor : DLTensor {
+  bool is_cpu() const { return device.device_type == kDLCPU; }
 
   int64_t size(int dimension) const {
-    if (dimension >= dimensions) throw std::invalid_argument("a tensor has too few dimensions");
+    if (dimension >= ndim) throw std::invalid_argument("a tensor has too few dimensions");
     return shape[dimension];
   }
 
   int64_t count() const {
     int64_t count = 1;
-    for (int d = 0; d < dimensions; ++d) count *= shape[d];
+    for (int d = 0; d < ndim; ++d) count *= shape[d];
     return count;
   }
 
   bool contiguous() const {
     if (!strides || count() == 0) return true;
     int64_t expected = 1;
-    for (int d = dimensions - 1; d >= 0; expected *= shape[d--]) {
+    for (int d = ndim - 1; d >= 0; expected *= shape[d--]) {
       if (shape[d] != 1 && strides[d] != expected) return false;
     }
     return true;
@@ -54,10 +44,9 @@ struct Tensor {
   void prefer_huge_pages() const {
 #ifdef MADV_HUGEPAGE
     constexpr uintptr_t kMask = (1 << 21) - 1, kLeastBytes = 1 << 25;
-    const uintptr_t start = reinterpret_cast<uintptr_t>(data) + byte_offset, bytes = count() * bits / 8;
+    const uintptr_t start = reinterpret_cast<uintptr_t>(data) + byte_offset, bytes = count() * dtype.bits / 8;
     const uintptr_t begin = (start + kMask) & ~kMask, end = (start + bytes) & ~kMask;
-    if (device == kCpu && bytes >= kLeastBytes)
-      madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
+    if (is_cpu() && bytes >= kLeastBytes) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
 #endif
   }
 };
@@ -75,9 +64,10 @@ class Views {
     const auto require = [&](bool holds, const char* fault) {
       if (!holds) throw std::invalid_argument(std::string(name) + " " + fault);
     };
-    const Tensor::Code code = std::is_floating_point_v<T> ? Tensor::kFloat : Tensor::kInteger;
-    require(tensor.code == code && tensor.bits == 8 * sizeof(T), "has the wrong dtype");
-    require(tensor.device == lead_.device && tensor.device_index == lead_.device_index,
+    const uint8_t code = std::is_floating_point_v<T> ? kDLFloat : kDLInt;
+    require(tensor.dtype.code == code && tensor.dtype.bits == 8 * sizeof(T), "has the wrong dtype");
+    require(tensor.device.device_type == lead_.device.device_type &&
+                tensor.device.device_id == lead_.device.device_id,
             "is on another device");
     require(tensor.count() == count, "has the wrong size");
     require(tensor.contiguous(), "is not contiguous");
@@ -120,7 +110,7 @@ struct pybind11::detail::type_caster<fastfair::Tensor> {
 
   bool load(handle capsule, bool) {
     if (!PyCapsule_IsValid(capsule.ptr(), "dltensor")) return false;
-    value = *static_cast<fastfair::Tensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
+    value = {*static_cast<DLTensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"))};
     return true;
   }
 };

@@ -1,8 +1,15 @@
 // The table of kernels that each instruction set, and each kind of device, fills in.
 #pragma once
 
-#include "common/gradient_distance.h"
-#include "common/problems.h"
+#include "ops/gradient_distance/problem.h"
+#include "ops/group_sum/problem.h"
+#include "ops/group_unfairness/problem.h"
+#include "ops/linear_steps/problem.h"
+#include "ops/norm_head/problem.h"
+#include "ops/pair_mlp/problem.h"
+#include "ops/pair_unfairness/problem.h"
+#include "ops/product/problem.h"
+#include "ops/similarity_attention/problem.h"
 
 namespace fastfair {
 

@@ -1,4 +1,4 @@
-// The walk for width 1, which has an entry in each lane.
+// The traversal for width 1, which has an entry in each lane.
 #pragma once
 
 #include "cpu/chunk.h"

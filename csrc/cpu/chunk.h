@@ -1,17 +1,17 @@
-// What every walk shares: the run of entries that it is given, and the sums that it returns.
+// What every traversal shares: the run of entries that it is given, and the sums that it returns.
 #pragma once
 
-#include "common/problems.h"
+#include "common/csr.h"
 #include "cpu/simd.h"
 
 namespace fastfair::FF_ISA {
 
 // Long rows are summed in chunks, which bounds both the rounding error and the buffers.
 constexpr int kChunk = 256;
-// How far past a chunk a walk may read: to fill its last batch, and to prefetch.
+// How far past a chunk a traversal may read: to fill its last batch, and to prefetch.
 constexpr int kAhead = 56;
 
-// Asks for the items of `Count` neighbours further on, for a walk whose gathers would leave the cache.
+// Asks for the items of `Count` neighbours further on, for a traversal whose gathers would leave the cache.
 template <int Count, class T>
 FF_INLINE void prefetch_neighbours(const int32_t* columns, const T* array, int64_t stride) {
   FF_UNROLL for (int e = 0; e < Count; ++e) __builtin_prefetch(array + columns[kAhead - 8 + e] * stride);

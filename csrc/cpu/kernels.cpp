@@ -1,15 +1,15 @@
 // Compiled once for each instruction set. Use nothing inline from the standard library here: the
 // linker could keep this file's copy of it for callers on a processor that cannot run it.
-#include "cpu/gradient_distance.h"
-#include "cpu/group_sum.h"
-#include "cpu/group_unfairness.h"
-#include "cpu/linear_steps.h"
-#include "cpu/node_unfairness.h"
-#include "cpu/norm_head.h"
-#include "cpu/pair_mlp.h"
-#include "cpu/pair_unfairness.h"
-#include "cpu/product.h"
-#include "cpu/similarity_attention.h"
+#include "ops/gradient_distance/cpu.h"
+#include "ops/group_sum/cpu.h"
+#include "ops/group_unfairness/cpu.h"
+#include "ops/linear_steps/cpu.h"
+#include "ops/node_unfairness/cpu.h"
+#include "ops/norm_head/cpu.h"
+#include "ops/pair_mlp/cpu.h"
+#include "ops/pair_unfairness/cpu.h"
+#include "ops/product/cpu.h"
+#include "ops/similarity_attention/cpu.h"
 
 namespace fastfair::FF_ISA {
 

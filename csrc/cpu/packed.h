@@ -1,5 +1,5 @@
-// The walk for widths that fill at most half a register. It has several entries' rows side by side, each in a
-// slot, and a figure that belongs to an entry fills its slot.
+// The traversal for widths that fill at most half a register. It has several entries' rows side by side, each
+// in a slot, and a figure that belongs to an entry fills its slot.
 #pragma once
 
 #include <utility>

@@ -8,6 +8,9 @@ namespace fastfair {
 // Takes the addresses of torch_parallel_for and torch_get_num_threads.
 void borrow_threads(uintptr_t parallel_for, uintptr_t get_num_threads);
 
+// Is called now and then during a long job, on the thread that started it. It throws to stop the job.
+void poll_with(void (*check_interrupt)());
+
 using Task = void (*)(const void* context, int64_t task, int64_t worker);
 
 // Workers take tasks as they come free, so a task's result must not depend on who runs it.

@@ -1,4 +1,4 @@
-// The walk that has columns of the dense operand in its lanes, and takes one entry a step.
+// The traversal that has columns of the dense operand in its lanes, and takes one entry a step.
 #pragma once
 
 #include "cpu/chunk.h"

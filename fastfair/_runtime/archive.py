@@ -1,4 +1,4 @@
-"""The file format: safetensors, whose metadata holds a format version and a JSON description."""
+"""The file format: safetensors with a format version, a checksum and a JSON description."""
 
 import hashlib
 import json
@@ -13,7 +13,9 @@ from torch import Tensor
 
 from fastfair._runtime.files import PathLike, replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# A tensor, because safetensors limits its header to 100 MB, which node names can pass.
+_DESCRIPTION = "fastfair.description"
 
 
 def digest(description: Any, tensors: Iterable[Tensor]) -> str:
@@ -25,16 +27,10 @@ def digest(description: Any, tensors: Iterable[Tensor]) -> str:
 
 
 def write(path: PathLike, description: dict[str, Any], tensors: Mapping[str, Tensor]) -> None:
-    copies = {
-        name: tensors[name].detach().cpu().clone(memory_format=torch.contiguous_format) for name in sorted(tensors)
-    }
-    text = json.dumps(description)
-    metadata = {
-        "format": "fastfair",
-        "format_version": str(FORMAT_VERSION),
-        "description": text,
-        "sha256": digest(text, copies.values()),
-    }
+    copies = {name: x.detach().cpu().clone(memory_format=torch.contiguous_format) for name, x in tensors.items()}
+    copies[_DESCRIPTION] = torch.frombuffer(bytearray(json.dumps(description), "ascii"), dtype=torch.uint8)
+    checksum = digest(sorted(copies), map(copies.__getitem__, sorted(copies)))
+    metadata = {"format": "fastfair", "format_version": str(FORMAT_VERSION), "sha256": checksum}
     with replacing(path) as staged:
         staged.write_bytes(safetensors.torch.save(copies, metadata))
 
@@ -47,14 +43,16 @@ def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Tensor]]:
             metadata = file.metadata() or {}
             if metadata.get("format") != "fastfair":
                 raise ValueError(f"{path} is a safetensors file, but was not saved by fastfair")
-            if metadata.get("format_version") != str(FORMAT_VERSION):
+            if (version := metadata.get("format_version")) not in ("1", str(FORMAT_VERSION)):
                 raise ValueError(
-                    f"{path} has format version {metadata.get('format_version')}, but this fastfair reads only "
-                    f"{FORMAT_VERSION}. Upgrade fastfair."
+                    f"{path} has format version {version}, but this fastfair reads up to {FORMAT_VERSION}. Upgrade it."
                 )
             tensors = {name: file.get_tensor(name).clone() for name in sorted(file.keys())}
     except safetensors.SafetensorError as error:
         raise ValueError(f"{path} is truncated, or is not a fastfair file ({error})") from error
-    if digest(metadata.get("description"), tensors.values()) != metadata.get("sha256"):
+    if digest(metadata.get("description") if version == "1" else list(tensors), tensors.values()) != metadata.get(
+        "sha256"
+    ):
         raise ValueError(f"{path} is damaged: its contents do not match its checksum")
-    return json.loads(metadata["description"]), tensors
+    text = metadata["description"] if version == "1" else tensors.pop(_DESCRIPTION).numpy().tobytes()
+    return json.loads(text) | {"format_version": int(version)}, tensors

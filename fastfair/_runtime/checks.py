@@ -37,7 +37,9 @@ def as_tensor(name: str, value: Any) -> Tensor:
         return value
     try:
         if not hasattr(value, "__array__"):
-            return torch.tensor(value)
+            # Python's floats are doubles.
+            tensor = torch.tensor(value)
+            return torch.tensor(value, dtype=torch.float64) if tensor.is_floating_point() else tensor
         # A copy, since torch takes neither a read-only nor a reversed array.
         return torch.from_numpy(value.__array__().copy())
     except (TypeError, ValueError, RuntimeError) as error:
@@ -87,14 +89,21 @@ def constant(name: str, tensor: Tensor) -> None:
 
 
 def node_numbers(name: str, nodes: Any, num_nodes: int) -> Tensor:
-    """Node numbers, from numbers or from a mask."""
+    """Node numbers, from numbers or from a mask of any dtype."""
     nodes = as_tensor(name, nodes)
-    if nodes.dtype == torch.bool:
+    if nodes.dim() == 2 and len(nodes) == num_nodes:
+        if nodes.shape[1] != 1:
+            raise ValueError(f"{name} holds {nodes.shape[1]} splits. Choose one, as in {name} = {name}[:, 0]")
+        nodes = nodes[:, 0]
+    eager = not torch.compiler.is_compiling()
+    # Among more than two nodes, node numbers that are all 0 or 1 would repeat.
+    could_be_mask = eager and nodes.shape == (num_nodes,) and (num_nodes > 2 or nodes.dtype != torch.long)
+    if nodes.dtype == torch.bool or (could_be_mask and ((nodes == 0) | (nodes == 1)).all()):
         shaped(name, nodes, (num_nodes,))
         return nodes.nonzero()[:, 0]
     nodes = integers(name, nodes)
     shaped(name, nodes, ("n",))
-    if not torch.compiler.is_compiling():
+    if eager:
         in_range(name, nodes, 0, num_nodes)
     return nodes
 
@@ -109,3 +118,9 @@ def above(name: str, value: Any, bound: float) -> float:
     if non_negative(name, value) <= bound:
         raise ValueError(f"{name} must be above {bound}, but is {value!r}")
     return float(value)
+
+
+def dropout(value: Any) -> float:
+    if not 0 <= value < 1:
+        raise ValueError(f"dropout must be at least 0 and below 1, but is {value}")
+    return value

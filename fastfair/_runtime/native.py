@@ -3,13 +3,16 @@
 import ctypes
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
+from torch.autograd import forward_ad
 from torch.utils.dlpack import to_dlpack
 
 _library = torch.library.Library("fastfair", "DEF")
@@ -138,7 +141,22 @@ def is_eager(sample: Any) -> bool:
         not torch.compiler.is_compiling()
         and type(sample) in (Tensor, torch.nn.Parameter)
         and not torch._C._len_torch_dispatch_stack()
-        and not torch._C._are_functorch_transforms_active()
+        and not is_transformed()
         and not torch._C._get_tracing_state()
         and not sample.is_meta
     )
+
+
+def is_transformed() -> bool:
+    """Whether torch.func or forward-mode differentiation is at work. Neither can see into a kernel."""
+    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+
+
+@contextmanager
+def untransformed() -> Iterator[None]:
+    """For constants that are kept. What is made under a transform, or in inference mode, cannot be used after it."""
+    if torch.compiler.is_compiling():
+        yield
+        return
+    with temporarily_clear_interpreter_stack(), torch.inference_mode(False), torch.no_grad():
+        yield

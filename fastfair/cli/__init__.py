@@ -1,11 +1,13 @@
 """The command line. Commands import what they need when they run, so that help does not wait for torch."""
 
+import contextlib
 import sys
+import warnings
 
 import typer
 
-from fastfair.cli import audit, condense, info, options, predict, reproduce, train
-from fastfair.cli.output import printable
+from fastfair.cli import audit, compare, condense, info, options, predict, reproduce, train
+from fastfair.cli.output import Forgiving, printable
 
 app = typer.Typer(
     help="Fast, exact fairness for graph neural networks.",
@@ -14,19 +16,29 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    train.guide,
-    train.train,
-    condense.condense,
     audit.audit,
+    train.train,
     predict.predict,
+    train.guide,
+    condense.condense,
+    compare.compare,
     reproduce.reproduce,
     info.info,
 ):
     app.command()(options.expanded(command))
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"fastfair: note: {printable(message)}", file=sys.stderr)
+
+
 def main() -> None:
-    try:
-        app(prog_name="fastfair")
-    except (ValueError, OSError, FloatingPointError, MemoryError) as error:
-        sys.exit(f"fastfair: {printable(error)}")
+    with contextlib.redirect_stderr(Forgiving(sys.stderr)), warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        # These concern the code of other libraries, about which a user of the command line can do nothing.
+        for category in (DeprecationWarning, FutureWarning):
+            warnings.simplefilter("ignore", category)
+        try:
+            app(prog_name="fastfair")
+        except (ValueError, OSError, FloatingPointError, MemoryError) as error:
+            sys.exit(f"fastfair: {printable(error)}")

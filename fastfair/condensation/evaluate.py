@@ -1,34 +1,32 @@
-import copy
+import inspect
 import time
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import Module
-from torch_geometric.data import Data
+from torch.nn.functional import cross_entropy
 
 from fastfair._runtime import checks, devices
 from fastfair.condensation.models import MODELS
-from fastfair.condensation.views import View
-from fastfair.datasets.standard import as_data, count_classes, features, labelled_nodes, with_labels
-from fastfair.metrics.scores import as_logits, balancing_weights
+from fastfair.datasets import standard
+from fastfair.datasets.fields import Fields
+from fastfair.metrics.scores import class_weights
 from fastfair.nn.graph import Graph
-from fastfair.nn.scaling import FeatureScaling
-from fastfair.report import Report
-from fastfair.report.audit import audit_decisions
-from fastfair.report.cautions import about_leaks
-from fastfair.training.loop import Progress
-from fastfair.training.optimizer import Adam
+from fastfair.nn.user_backbone import UserBackbone
+from fastfair.report import Report, cautions, traps
+from fastfair.report.audit import sample_of
+from fastfair.training.loop import Progress, Trainer
+from fastfair.training.task import Task
 
-_RATE = 0.01
+RATE = 0.01
 
 
 def evaluate(
-    small: Data | None,
+    small: Any,
     data: Any,
-    model: str = "gcn",
+    model: str | Callable[..., Module] = "gcn",
     seeds: int | Iterable[int] = 5,
     select: str = "balanced_accuracy",
     *,
@@ -41,126 +39,143 @@ def evaluate(
     device: devices.Device = None,
     progress: Progress | None = None,
 ) -> Report:
-    """Trains a model on `small`, or on `data` if that is None, and tests it on `data`, once for each seed.
+    """Trains a model on a small graph, and tests it on the real one. Adam's rate is 0.01, and 0.001 from halfway.
 
-    model: "gcn", "sage", "sgc", "mlp", "appnp" or "cheby".
-    select: keeps the step with the best "balanced_accuracy" or "accuracy" on the real validation nodes.
-    min_edge_weight: drops the lighter edges of `small`.
-    validate_every: by default the gap grows to an eighth of the steps done, as late steps change little.
+    Args:
+        small: A condensed graph, or None to train on `data` itself.
+        data: The real graph. Without groups, the report has no gaps.
+        model: "gcn", "sage", "gat", "sgc", "mlp", "appnp" or "cheby"; or a function that returns your own module from
+            `(x, edge_index)` to logits. It may take nothing, the seed, or the numbers of features and of classes.
+        seeds: How many models to train, or their seeds.
+        select: Keeps the step with the best "balanced_accuracy" or "accuracy" on the real validation nodes.
+        steps: Of training.
+        hidden_channels: The built-in models' width.
+        dropout: Their dropout.
+        weight_decay: Adam's weight decay.
+        min_edge_weight: Drops the lighter edges of `small`.
+        validate_every: By default the interval grows with the steps done, as late steps change little.
+        device: Where to run. The default is the GPU, if there is one.
+        progress: Is called with a stage's name, the steps done and the steps in all.
 
-    The report holds the mean and the deviation over seeds, and `timing`.
+    Returns:
+        The mean and the deviation over seeds of the metrics that need no S, and `timing`.
+
+    Example:
+        >>> data = ff.datasets.synthetic(300)
+        >>> ff.evaluate(ff.condense(data, 40, "random"), data, seeds=1, steps=50).metrics["accuracy"] > 0.6
+        True
     """
-    data, device = with_labels(data), devices.resolve(device)
-    build = MODELS[checks.one_of("model", "sage" if str(model).lower() == "graphsage" else str(model).lower(), MODELS)]
+    data, device = standard.with_labels(data), devices.resolve(device)
     seeds = list(seeds) if isinstance(seeds, Iterable) else list(range(checks.whole_number("seeds", seeds, 1)))
-    if not seeds or not 0 <= dropout < 1:
-        raise ValueError(f"seeds must not be empty and dropout must be in [0, 1), but they are {seeds} and {dropout}")
-    scaling = FeatureScaling(features(data).shape[1]).fit(data.x)
-    graph, classes = Graph.on(device, scaling(data.x), data), count_classes(data)
-    shape = data.num_features, checks.whole_number("hidden_channels", hidden_channels, 1), classes, dropout
+    if not seeds:
+        raise ValueError("seeds must not be empty")
+    balanced = checks.one_of("select", select, ("balanced_accuracy", "accuracy")) == "balanced_accuracy"
+    steps, decay = checks.whole_number("steps", steps, 1), checks.non_negative("weight_decay", weight_decay)
+    every = validate_every and checks.whole_number("validate_every", validate_every, 1)
+    test, groups = standard.labelled_nodes(data, "test_mask"), standard.find_groups(data)
     with devices.seeded(0, device):
-        probe = build(*shape).to(device)
-
-    def split(name: str) -> Split:
-        nodes = labelled_nodes(data, name)
-        return Split(probe.view(graph, nodes.to(device)), data.y[nodes].to(device))
-
-    whole = train = split("train_mask")
+        task = Task(data, device)
+    build = _builder(model, task, checks.whole_number("hidden_channels", hidden_channels, 1), checks.dropout(dropout))
+    whole = train = task.graph.at(task.train), task.train_labels
     if small is not None:
-        small = _checked_small(small, data.num_features, classes, min_edge_weight)
-        rows = torch.arange(small.num_nodes, device=device)
-        train = Split(probe.view(Graph.on(device, scaling(small.x), small), rows), small.y.to(device))
-    run = Training(
-        split("val_mask"),
-        checks.one_of("select", select, ("balanced_accuracy", "accuracy")),
-        checks.whole_number("steps", steps, 1),
-        checks.non_negative("weight_decay", weight_decay),
-        None if validate_every is None else checks.whole_number("validate_every", validate_every, 1),
-    )
-    test, nodes = split("test_mask"), labelled_nodes(data, "test_mask")
+        checked = _checked_small(small, data.x.shape[1], task.num_classes, min_edge_weight)
+        train = Graph.on(device, task.scaling(checked.x), checked), checked.y.to(device)
+    validation, tested, y = task.graph.at(task.validation), task.graph.at(test.to(device)), task.validation_labels
+    worth = class_weights(y) if balanced else torch.ones_like(y)
+    # Validating takes most of the time on a large graph.
+    growth = 8 if len(y) < 10_000 else 3
+    rates = torch.where(2 * torch.arange(steps, device=device) < steps, RATE, RATE / 10)
     reports, seconds = [], 0.0
     for seed in seeds:
-        with devices.seeded(checks.whole_number("seed", seed), device):
-            network = build(*shape).to(device)
-            seconds += run.fit(network, train, progress, f"seed {seed}") / len(seeds)
-        with torch.no_grad():
-            reports.append(audit_decisions(as_logits(network(test.view), len(nodes), "logit"), data, nodes))
-    with devices.seeded(0, device):
-        whole_seconds = seconds if small is None else run.estimate_seconds(probe, whole)
-    report = Report.average(reports)
-    report.graph = small
-    report.notes += about_leaks(data)
-    if small is not None and "distances" in getattr(small, "settings", {}):
-        report.history = {"gradient matching": torch.tensor(small.settings["distances"]).view(-1, 1)}
-    report.timing = {"training": seconds, "training_on_whole": whole_seconds, "saved": whole_seconds - seconds}
+        with devices.seeded(checks.whole_number("seed", seed), device), devices.memory_advice("evaluating"):
+            network, validating = build(seed), [0.0]
+
+            def validate(network: Module = network, spent: list[float] = validating) -> Tensor:
+                start, score = time.perf_counter(), float(worth @ (network(validation).argmax(1) == y).to(worth))
+                spent[0] += time.perf_counter() - start
+                return torch.tensor(-score, device=device)
+
+            trainer = Trainer(RATE, decay, progress=progress, interval=lambda done: every or max(1, done // growth))
+            seconds += (
+                _train(network, *train, trainer, f"seed {seed}", steps, rates=rates, validate=validate) - validating[0]
+            )
+            with torch.no_grad():
+                logits = network(tested).cpu()
+        scores = logits.new_zeros(data.num_nodes, logits.shape[1]).index_copy_(0, test, logits)
+        reports.append(Report.of(sample_of(scores, "logit", None, data.y, groups, test), task.class_names))
+    report, seconds = Report.average(reports), seconds / len(seeds)
+    on_whole = seconds
+    if small is not None:
+        with devices.seeded(0, device):
+            network = build(0)
+            on_whole = steps * min(_train(network, *whole, Trainer(RATE, decay), "", 1, None) for _ in range(2))
+        report.graph, settings = checked.to_data(), checked.get("settings", {})
+        report.notes += settings.get("notes", [])
+        if "distances" in settings:
+            report.history = {"gradient matching": torch.tensor(settings["distances"]).view(-1, 1)}
+    report.notes += [
+        *cautions.about_splits(data, test, False),
+        *traps.about_features(data, None),
+        *data.get("notes", ()),
+    ]
+    report.timing = {"training": seconds, "training_on_whole": on_whole, "saved": on_whole - seconds}
     return report
 
 
-@dataclass
-class Split:
-    view: View
-    y: Tensor
+def _train(
+    network: Module,
+    graph: Graph,
+    y: Tensor,
+    trainer: Trainer,
+    stage: str,
+    steps: int,
+    keep_from: int | None = 0,
+    **schedule: Any,
+) -> float:
+    """Returns the seconds that it took."""
+
+    def objective() -> tuple[Tensor, Tensor]:
+        loss = cross_entropy(network(graph), y)
+        return loss, loss.detach()
+
+    start = time.perf_counter()
+    try:
+        trainer.run(stage, network, objective, steps, keep_from, **schedule)
+    except FloatingPointError:
+        raise FloatingPointError(
+            "the loss became non-finite. Are the small graph's features in the units of data.x?"
+        ) from None
+    return time.perf_counter() - start
 
 
-@dataclass
-class Training:
-    validation: Split
-    select: str
-    steps: int
-    weight_decay: float
-    validate_every: int | None
+def _builder(model: Any, task: Task, width: int, dropout: float) -> Callable[[int], Module]:
+    features, classes = task.graph.x.shape[1], task.num_classes
+    if isinstance(model, Module):
+        raise TypeError("model must be a function that returns a new module, as in model=lambda: GCN(...)")
+    if not callable(model):
+        name = checks.one_of("model", str(model).lower().removeprefix("graph"), MODELS)
+        return lambda seed: MODELS[name]([features, width, classes], dropout).to(task.device)
+    parameters = inspect.signature(model).parameters.values()
+    needed = sum(p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters)
 
-    def fit(self, network: Module, train: Split, progress: Progress | None, stage: str) -> float:
-        """Leaves the network at its best step. Returns the seconds spent training, without validation."""
-        optimizer = Adam(network.parameters(), _RATE, self.weight_decay)
-        y = self.validation.y
-        worth = balancing_weights(y) if self.select == "balanced_accuracy" else torch.ones_like(y)
-        best, best_score, seconds = None, -1.0, 0.0
-        for start, stop in self._stretches():
-            seconds += self._train(network, optimizer, train, range(start, stop))
-            with torch.no_grad():
-                score = float(worth[network.eval()(self.validation.view).argmax(1) == y].sum())
-            if score > best_score:
-                best, best_score = copy.deepcopy(network.state_dict()), score
-            if progress:
-                progress(stage, stop, self.steps)
-        assert best is not None
-        network.load_state_dict(best)
-        return seconds
+    def build(seed: int) -> Module:
+        network = UserBackbone(model(*[(), (seed,), (features, classes)][min(needed, 2)])).to(task.device)
+        if (found := network.width(task.graph)) < classes:
+            raise ValueError(f"model must give {classes} logits for each node, but gives {found}")
+        return network
 
-    def estimate_seconds(self, network: Module, train: Split) -> float:
-        """Scaled from the fastest of three steps."""
-        optimizer = Adam(network.parameters(), _RATE, self.weight_decay)
-        return self.steps * min(self._train(network, optimizer, train, range(1)) for _ in range(3))
-
-    def _stretches(self) -> Iterator[tuple[int, int]]:
-        done = 0
-        while done < self.steps:
-            start, done = done, min(self.steps, done + (self.validate_every or max(1, done // 8)))
-            yield start, done
-
-    def _train(self, network: Module, optimizer: Adam, train: Split, steps: range) -> float:
-        start = time.perf_counter()
-        network.train()
-        for step in steps:
-            optimizer.rate = _RATE if 2 * step < self.steps else _RATE / 10
-            loss = torch.nn.functional.cross_entropy(network(train.view), train.y)
-            optimizer.minimize(loss)
-        if not loss.isfinite():
-            raise FloatingPointError(
-                "the loss became non-finite. Are the small graph's features in the units of data.x?"
-            )
-        return time.perf_counter() - start
+    return build
 
 
-def _checked_small(source: Data, num_features: int, classes: int, min_edge_weight: float) -> Data:
-    small = as_data(source)
-    checks.shaped("small.x", features(small), ("n", num_features))
+def _checked_small(source: Any, num_features: int, classes: int, min_edge_weight: float) -> Fields:
+    small = standard.as_data(source, link_rows=False)
+    checks.shaped("small.x", standard.features(small), ("n", num_features))
     if small.y is None:
         raise ValueError("small has no labels: set small.y")
     small.y = checks.integers("small.y", small.y)
     checks.shaped("small.y", small.y, (small.num_nodes,))
     checks.in_range("small.y", small.y, 0, classes)
     if small.edge_weight is not None:
-        small.edge_weight = small.edge_weight.detach().masked_fill(small.edge_weight.abs() < min_edge_weight, 0)
+        heavy = small.edge_weight.abs() >= min_edge_weight
+        small.edge_index, small.edge_weight = small.edge_index[:, heavy], small.edge_weight[heavy]
     return small

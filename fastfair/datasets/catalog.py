@@ -7,13 +7,13 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
-from torch_geometric.data import Data
 
 from fastfair._runtime import checks
-from fastfair.datasets.download import DataError, Source, download, remove
-from fastfair.datasets.readers import Table, read_arxiv, read_cora
+from fastfair.datasets.download import DataError, Download, download, remove
+from fastfair.datasets.readers import NodeFile, read_arxiv, read_cora
 from fastfair.datasets.synthetic import synthetic
 
 _GITHUB = "https://raw.githubusercontent.com"
@@ -44,18 +44,18 @@ _SHA256 = {
 
 @dataclass(frozen=True)
 class Dataset:
-    sources: tuple[Source, ...]
-    read: Callable[..., Data]
+    sources: tuple[Download, ...]
+    read: Callable[..., Any]
     #: Nodes, features, and entries of the symmetrised A + I.
     counts: tuple[int, int, int]
     pickled: bool = False
 
 
-def _files(base: str, *paths: str) -> tuple[Source, ...]:
-    return tuple(Source(path, f"{base}/{path.removeprefix('Cora/raw/')}", _SHA256.get(path)) for path in paths)
+def _files(base: str, *paths: str) -> tuple[Download, ...]:
+    return tuple(Download(path, f"{base}/{path.removeprefix('Cora/raw/')}", _SHA256.get(path)) for path in paths)
 
 
-_CREDIT = Table("NoDefaultNextMonth", "Age", 6000, drop=("Single",))
+_CREDIT = NodeFile("NoDefaultNextMonth", "Age", 6000, drop=("Single",))
 CATALOG = {
     "credit": Dataset(_files(_GUIDE, "credit/credit.csv", "credit/credit_edges.txt"), _CREDIT, (30_000, 13, 304_754)),
     "credit-dense": Dataset(
@@ -63,20 +63,20 @@ CATALOG = {
     ),
     "income": Dataset(
         _files(_GUIDE, "income/income.csv", "income/income_edges.txt"),
-        Table("income", "race", 3000),
+        NodeFile("income", "race", 3000),
         (14_821, 14, 100_483),
     ),
     "recidivism": Dataset(
-        _files(_NIFTY, "bail/bail.csv", "bail/bail_edges.txt"), Table("RECID", "WHITE", 1000), (18_876, 18, 642_616)
+        _files(_NIFTY, "bail/bail.csv", "bail/bail_edges.txt"), NodeFile("RECID", "WHITE", 1000), (18_876, 18, 642_616)
     ),
     "german": Dataset(
         _files(_NIFTY, "german/german.csv", "german/german_edges.txt"),
-        Table("GoodCustomer", "Gender", 100, drop=("OtherLoansAtStore", "PurposeOfLoan"), scale=False),
+        NodeFile("GoodCustomer", "Gender", 100, drop=("OtherLoansAtStore", "PurposeOfLoan"), scale=False),
         (1_000, 27, 44_484),
     ),
     "pokec-n": Dataset(
         _files(_FAIRGNN, "pokec/region_job_2.csv", "pokec/region_job_2_relationship.txt"),
-        Table("I_am_working_in_field", "AGE", 10_000, scale=False, node_name="user_id", group_cut=40),
+        NodeFile("I_am_working_in_field", "AGE", 10_000, scale=False, node_name="user_id", group_cut=40),
         (66_569, 266, 1_100_663),
     ),
     "cora": Dataset(
@@ -86,7 +86,7 @@ CATALOG = {
         pickled=True,
     ),
     "ogbn-arxiv": Dataset(
-        (Source("ogbn_arxiv", "https://snap.stanford.edu/ogb/data/nodeproppred/arxiv.zip", folder="arxiv"),),
+        (Download("ogbn_arxiv", "https://snap.stanford.edu/ogb/data/nodeproppred/arxiv.zip", folder="arxiv"),),
         read_arxiv,
         (169_343, 128, 2_484_941),
     ),
@@ -99,11 +99,17 @@ def canonical_name(name: str) -> str:
     return checks.one_of("the data set's name", "recidivism" if name == "bail" else name, NAMES)
 
 
-def load(name: str, root: str | os.PathLike[str] | None = None, drop_group: bool = False) -> Data:
+def load(name: str, root: str | os.PathLike[str] | None = None, drop_group: bool = False) -> Any:
     """A data set, as a PyG `Data` with x, edge_index, y, group, train_mask, val_mask and test_mask.
 
-    Files that are missing under `root` are downloaded. It defaults to $FASTFAIR_DATA, and then to the user's cache
-    folder. The group's column is among the features, as in the papers, unless `drop_group` is set.
+    Args:
+        name: One of `NAMES`.
+        root: Where its files are, or are downloaded to. It defaults to $FASTFAIR_DATA, and then to the user's cache.
+        drop_group: Whether to leave the group's column out of the features, which the papers do not.
+
+    Example:
+        >>> ff.datasets.load("synthetic").x.shape
+        torch.Size([3000, 12])
     """
     name = canonical_name(name)
     if name == "synthetic":
@@ -129,7 +135,7 @@ def load(name: str, root: str | os.PathLike[str] | None = None, drop_group: bool
     return data
 
 
-def _read(name: str, dataset: Dataset, root: Path) -> Data:
+def _read(name: str, dataset: Dataset, root: Path) -> Any:
     try:
         for source in dataset.sources if dataset.pickled else ():
             # Unpickling runs code, so only the published bytes will do.

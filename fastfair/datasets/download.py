@@ -13,7 +13,7 @@ class DataError(OSError):
 
 
 @dataclass(frozen=True)
-class Source:
+class Download:
     """A file under the data root. With `folder`, it is that folder of a zip archive."""
 
     path: str
@@ -26,7 +26,7 @@ class Source:
         return f"put {what} at {root / self.path}"
 
 
-def download(source: Source, root: Path) -> None:
+def download(source: Download, root: Path) -> None:
     """Fetches a source, which appears under the root whole or not at all."""
     import pooch
 
@@ -45,7 +45,7 @@ def download(source: Source, root: Path) -> None:
         raise DataError(f"could not download {source.path}: {error}\nTo go on, {source.advice(root)}") from error
 
 
-def remove(source: Source, root: Path) -> None:
+def remove(source: Download, root: Path) -> None:
     if source.folder:
         shutil.rmtree(root / source.path)
     else:

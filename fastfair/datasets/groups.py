@@ -9,8 +9,18 @@ from fastfair.similarity import edges
 def degree_groups(edge_index: Tensor, num_nodes: int, splits: Sequence[Tensor] = (), parts: float = 3) -> Tensor:
     """Groups of about equal size, from the lowest degree to the highest (Mao et al., 2023).
 
-    Each of the masks in `splits` is cut separately, and so are the nodes in none. Going up the distinct degrees, a
+    Going up the distinct degrees, a
     group closes once it holds 1/`parts` of the split. What is left after ⌊parts⌋ groups joins the last.
+
+    Args:
+        edge_index: `[2, E]`.
+        num_nodes: N.
+        splits: Masks that are each cut separately, as the nodes in none are.
+        parts: About how many groups to make.
+
+    Example:
+        >>> ff.datasets.degree_groups(torch.tensor([[0, 0], [1, 2]]), 3, parts=2).tolist()
+        [1, 0, 0]
     """
     degree = edges.adjacency(edge_index, num_nodes).lengths()
     masks = [mask.cpu() for mask in splits]

@@ -4,20 +4,21 @@ import warnings
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
 
+from fastfair.datasets.fields import Fields
 from fastfair.datasets.groups import degree_groups
 from fastfair.datasets.splits import MASKS, as_mask, published_split
 from fastfair.similarity.edges import undirected
 
 
 @dataclass(frozen=True)
-class Table:
+class NodeFile:
     """A CSV file of nodes, beside a text file of edges."""
 
     label: str
@@ -30,7 +31,7 @@ class Table:
     #: The least value of the group column that is in group 1.
     group_cut: float = 1
 
-    def __call__(self, nodes_file: Path, edges_file: Path) -> Data:
+    def __call__(self, nodes_file: Path, edges_file: Path) -> Any:
         table = pd.read_csv(nodes_file)
         if not pd.api.types.is_numeric_dtype(table[self.group]):
             table[self.group] = table[self.group].map({"Male": 0, "Female": 1})
@@ -49,7 +50,7 @@ class Table:
             x[:, column] = group
         edge_index = undirected(pairs.T, len(x))[0]
         masks = published_split(y, self.budget)
-        return Data(
+        return Fields(
             x=x.float(),
             edge_index=edge_index,
             y=y,
@@ -57,7 +58,7 @@ class Table:
             **masks,
             group_column=column,
             feature_names=list(table),
-        )
+        ).to_data()
 
 
 def _read_pairs(path: Path) -> np.ndarray:
@@ -67,7 +68,7 @@ def _read_pairs(path: Path) -> np.ndarray:
         return np.loadtxt(file, ndmin=2).astype(np.int64)
 
 
-def read_cora(*files: Path) -> Data:
+def read_cora(*files: Path) -> Any:
     from torch_geometric.io import read_planetoid_data
 
     # The files were pickled by a SciPy and a NumPy whose names are deprecated.
@@ -79,7 +80,7 @@ def read_cora(*files: Path) -> Data:
     return data
 
 
-def read_ogb(folder: Path) -> Data:
+def read_ogb(folder: Path) -> Any:
     """An OGB node-classification graph, exactly as stored, with its split by time."""
 
     def read(name: str, dtype: type = np.int64) -> Tensor:
@@ -88,10 +89,10 @@ def read_ogb(folder: Path) -> Data:
     x = read("raw/node-feat", np.float32)
     splits = zip(MASKS, ("train", "valid", "test"), strict=True)
     masks = {mask: as_mask(read(f"split/time/{name}")[:, 0], len(x)) for mask, name in splits}
-    return Data(x=x, edge_index=read("raw/edge").T, y=read("raw/node-label")[:, 0], **masks)
+    return Fields(x=x, edge_index=read("raw/edge").T, y=read("raw/node-label")[:, 0], **masks).to_data()
 
 
-def read_arxiv(folder: Path) -> Data:
+def read_arxiv(folder: Path) -> Any:
     data = read_ogb(folder)
     deviation, mean = torch.std_mean(data.x[data.train_mask], 0, correction=0)
     data.x = (data.x - mean) / deviation

@@ -1,9 +1,11 @@
+from typing import Any
+
 import torch
-from torch_geometric.data import Data
-from torch_geometric.utils import remove_self_loops, to_undirected
 
 from fastfair._runtime import checks
+from fastfair.datasets.fields import Fields
 from fastfair.datasets.splits import random_split
+from fastfair.similarity.edges import undirected
 
 
 def synthetic(
@@ -14,12 +16,25 @@ def synthetic(
     degree: int = 10,
     bias: float = 1.0,
     seed: int = 0,
-) -> Data:
+) -> Any:
     """A seeded graph with a planted bias. It describes no real people.
 
     Nodes lie on a ring and link to those nearby, and their class follows their place. Each group is half the size
-    of the one before. `bias` sets how much noisier the later groups' features and links are, how far the first
-    feature gives the group away, and how much the group sways the class.
+    of the one before.
+
+    Args:
+        num_nodes: N.
+        num_features: The width of x.
+        num_classes: C.
+        num_groups: G.
+        degree: About how many neighbours a node has.
+        bias: How much noisier the later groups' features and links are, how far the first feature gives the group
+            away, and how much the group sways the class.
+        seed: Decides the graph.
+
+    Example:
+        >>> ff.datasets.synthetic(90, num_groups=2).group.bincount().tolist()
+        [61, 29]
     """
     for name, value in (("num_nodes", num_nodes), ("num_classes", num_classes), ("degree", degree)):
         checks.whole_number(name, value, 2)
@@ -48,6 +63,6 @@ def synthetic(
 
     first = torch.arange(num_nodes).repeat(degree // 2)
     second = (first + (degree * (1 + disadvantage[first]) * normal(len(first))).round().long()) % num_nodes
-    edge_index = to_undirected(remove_self_loops(torch.stack([first, second]))[0], num_nodes=num_nodes)
+    edge_index = undirected(torch.stack([first, second]), num_nodes)[0]
     masks = random_split(torch.ones(num_nodes, dtype=torch.bool), seed)
-    return Data(x=x / x.std(0), edge_index=edge_index, y=merit.argmax(1), group=group, **masks)
+    return Fields(x=x / x.std(0), edge_index=edge_index, y=merit.argmax(1), group=group, **masks).to_data()

@@ -1,5 +1,5 @@
-"""The papers' experiments, as data."""
+"""Methods side by side, and the papers' experiments as data."""
 
-from fastfair.experiments.presets import preset
+from fastfair.experiments.presets import classifier, preset, similarity_preset, title_of, usual_budget
 
-__all__ = ["preset"]
+__all__ = ["classifier", "preset", "similarity_preset", "title_of", "usual_budget"]

@@ -6,14 +6,13 @@ from itertools import product
 from typing import Any
 
 from fastfair._runtime import checks
-from fastfair.condensation.models import MODELS
 from fastfair.datasets.catalog import canonical_name
-from fastfair.experiments.cells import Cell, CondensedCell
-from fastfair.experiments.presets import preset
-from fastfair.nn.backbones import BACKBONES
+from fastfair.experiments.cells import Cell, CondensedCell, FittedCell
+from fastfair.experiments.presets import classifier, preset, similarity_preset, usual_budget
 
 _GROUPED_BY_DEGREE = ("cora", "ogbn-arxiv")
 _UNTRAINED = ("whole", "random")
+_BACKBONES, _MODELS = ("gcn", "gin", "jk"), ("gcn", "sage", "sgc", "mlp", "appnp", "cheby")
 
 
 @dataclass(frozen=True)
@@ -55,13 +54,44 @@ class Grid:
         return "accuracy", "balanced_accuracy", *gaps
 
     def _cell(self, dataset: str, model: str, method: str, seed: int, epochs: int | None) -> Cell:
-        settings: dict[str, Any] = {} if epochs is None or method in _UNTRAINED else {"epochs": epochs}
+        settings: dict[str, Any] = {} if epochs is None or method in (*_UNTRAINED, "cgc") else {"epochs": epochs}
         if settings and method.startswith("guide"):
             settings["init_epochs"] = epochs
         if self.select is None:
-            return Cell(dataset, model, method, seed, settings)
+            settings["backbone"] = model
+
+            def make(seed: int) -> Any:
+                return classifier(method, dataset, settings | {"seed": seed})
+
+            return FittedCell(dataset, model, method, seed, make, similarity_preset(method, dataset))
         evaluation = preset(self.protocol, dataset) | {"select": self.select}
-        return CondensedCell(dataset, model, method, seed, settings, evaluation)
+        return condensed_cell(dataset, model, method, seed, settings, evaluation)
+
+
+def condensed_cell(
+    dataset: str,
+    model: str,
+    method: str,
+    seed: int,
+    settings: dict[str, Any],
+    evaluation: dict[str, Any],
+    on_validation: bool = False,
+) -> CondensedCell:
+    """`method` is "whole", or one of `condense`'s with any regulariser after a plus sign."""
+    name, _, fairness = method.partition("+")
+
+    def arguments(data: Any) -> dict[str, Any]:
+        named = {
+            "num_nodes": usual_budget(dataset, data),
+            "method": name,
+            "fairness": fairness or (None if name in MATCHERS else "auto"),
+        }
+        return preset(method, dataset) | named | settings
+
+    evaluation = preset("evaluate", dataset) | evaluation
+    return CondensedCell(
+        dataset, model, method, seed, None if name == "whole" else arguments, evaluation, on_validation=on_validation
+    )
 
 
 MATCHERS = ("gcond", "doscond")
@@ -71,7 +101,7 @@ GRIDS = {
     "guide": Grid(
         "GUIDE and its baselines",
         ("credit", "income"),
-        tuple(BACKBONES),
+        _BACKBONES,
         ("vanilla", "fairgnn", "nifty", "pfr", "inform", "guide"),
         (("guide", "vanilla"), ("guide", "inform")),
         "guide",
@@ -79,7 +109,7 @@ GRIDS = {
     "ablation": Grid(
         "GUIDE with and without attention",
         ("credit", "income"),
-        tuple(BACKBONES),
+        _BACKBONES,
         ("guide+no-attention", "guide"),
         (("guide", "guide+no-attention"),),
         "guide",
@@ -96,7 +126,7 @@ GRIDS = {
     "cross-architecture": Grid(
         "GCARe across architectures",
         ("credit-dense",),
-        tuple(MODELS),
+        _MODELS,
         ("doscond", "doscond+adversarial"),
         (("doscond+adversarial", "doscond"),),
         "table-3",
@@ -114,8 +144,8 @@ GRIDS = {
     "direct": Grid(
         "The direct condenser, which is fastfair's own",
         ("cora", "credit-dense", "recidivism"),
-        tuple(MODELS),
-        ("random", "gcond+adversarial", "direct"),
+        _MODELS,
+        ("random", "cgc", "gcond+adversarial", "direct"),
         (("direct", "random"), ("direct", "gcond+adversarial")),
         "table-2",
         "balanced_accuracy",

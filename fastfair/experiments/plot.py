@@ -3,7 +3,7 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from fastfair.experiments.presets import NAMES
+from fastfair.experiments.presets import title_of
 from fastfair.experiments.summary import Summary, heading, in_units
 from fastfair.report.plots import COLOURS, STYLE
 
@@ -28,7 +28,7 @@ def draw(summary: Summary, path: Path) -> None:
                 wide = key in _ON_A_LOG_SCALE and max(means) > 10 * min(means) > 0
                 axes.set(xlabel=heading(key), xscale="log" if wide else "linear")
                 axes.grid(axis="y", alpha=0.3)
-            row[0].set_yticks(places, [f"{entry.model.upper()}, {NAMES[entry.method]}" for entry in entries])
+            row[0].set_yticks(places, [f"{entry.model.upper()}, {title_of(entry.method)}" for entry in entries])
             row[0].set(ylabel=dataset, ylim=(len(entries) - 0.5, -0.5))
         figure.legend([ours, theirs], ["Mean ± deviation", "Published"], loc="outside lower center", ncols=2)
         figure.suptitle(summary.grid.title)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,15 +19,18 @@ Outcome = dict[str, float] | str
 
 @dataclass
 class Runner:
-    folder: Path
+    folder: Path | None
     root: Path | None = None
     device: devices.Device = None
     #: Is told of each cell that must be run, with its place and the number of cells, and may follow its progress.
     announce: Callable[[Cell, int, int], Progress | None] = lambda cell, place, total: None
+    #: Graphs by name. Any other name is that of a named data set.
+    graphs: dict[str, Any] = field(default_factory=dict)
     _spaces: dict[str, Workspace | str] = field(default_factory=dict)
 
     def run(self, cells: Sequence[Cell]) -> list[Outcome]:
-        files.check_writable(self.folder)
+        if self.folder:
+            files.check_writable(self.folder)
         jobs: dict[Any, list[int]] = {}
         for place, cell in enumerate(cells):
             jobs.setdefault(cell.shared(), []).append(place)
@@ -46,23 +50,28 @@ class Runner:
         space = self._space(cell.dataset)
         if isinstance(space, str):
             return space
-        if (path := self._path(cell, space)).exists():
-            return json.loads(path.read_text(encoding="utf-8"))["metrics"]
+        # Data that no method could use is the caller's error.
+        assert space.data is not None
         try:
+            # A cell whose file is missing or cut short is run again.
+            with suppress(FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError):
+                if self.folder:
+                    return json.loads(self._path(cell, space).read_text(encoding="utf-8"))["metrics"]
             metrics = cell.run(space, self.announce(cell, place, total))
-        except (FloatingPointError, MemoryError) as error:
-            return str(error)
+        except Exception as error:
+            return f"{type(error).__name__}: {error}"
         self._keep(cell, metrics)
         return metrics
 
     def _keep(self, cell: Cell, outcome: Outcome) -> None:
         space = self._space(cell.dataset)
-        if not isinstance(space, str) and not isinstance(outcome, str):
+        if self.folder and not isinstance(space, str) and not isinstance(outcome, str):
             record = {"dataset": cell.dataset, "settings": cell.description(space), "metrics": outcome}
             with files.replacing(self._path(cell, space)) as staged:
                 staged.write_text(json.dumps(record, indent=2), encoding="utf-8")
 
     def _path(self, cell: Cell, space: Workspace) -> Path:
+        assert self.folder is not None
         return self.folder / "cells" / f"{space.key(cell.description(space))}.json"
 
     def _space(self, name: str) -> Workspace | str:
@@ -70,7 +79,11 @@ class Runner:
             # One S at a time is enough to hold.
             self._spaces = {other: why for other, why in self._spaces.items() if isinstance(why, str)}
             try:
-                self._spaces[name] = Workspace(name, datasets.load(name, self.root), self.folder, self.device)
+                self._spaces[name] = Workspace(
+                    self.graphs[name] if name in self.graphs else datasets.load(name, self.root),
+                    self.folder,
+                    self.device,
+                )
             except DataError as error:
                 self._spaces[name] = str(error)
         return self._spaces[name]

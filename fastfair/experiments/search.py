@@ -6,11 +6,10 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
-from fastfair.experiments.cells import CondensedCell
-from fastfair.experiments.grids import GRIDS, MATCHERS, REGULARIZED
-from fastfair.experiments.presets import NAMES
+from fastfair.experiments.grids import GRIDS, MATCHERS, REGULARIZED, condensed_cell
+from fastfair.experiments.presets import title_of
 from fastfair.experiments.runner import Runner
-from fastfair.experiments.summary import Table
+from fastfair.experiments.summary import TextTable
 
 RATES, WEIGHTS = (1e-2, 1e-3, 1e-4), (0.1, 0.3, 1.0)
 #: These are tried one after another, each with the best of those before it and the first of those after it.
@@ -64,11 +63,11 @@ class Search:
         self._choose(candidates, self._fairest_affordable)
         return self
 
-    def tables(self) -> Iterator[Table]:
+    def tables(self) -> Iterator[TextTable]:
         rows = [
             [
                 trial.dataset,
-                NAMES[trial.method],
+                title_of(trial.method),
                 ", ".join(f"{name} {value}" for name, value in trial.settings.items()),
                 f"{100 * trial.balanced_accuracy:.1f}",
                 f"{100 * trial.gap:.1f}",
@@ -76,7 +75,7 @@ class Search:
             ]
             for trial in sorted(self.trials, key=lambda trial: (trial.dataset, trial.method))
         ]
-        yield Table("Trials", ["Data set", "Method", "Settings", "Balanced accuracy, %", "Gap, %", "Chosen"], rows)
+        yield TextTable("Trials", ["Data set", "Method", "Settings", "Balanced accuracy, %", "Gap, %", "Chosen"], rows)
 
     def notes(self) -> list[str]:
         return [f"Not run on {line}" for line in dict.fromkeys(self.not_run)]
@@ -100,7 +99,7 @@ class Search:
         entries = [(*subject, settings) for subject, options in candidates.items() for settings in options]
         length = {} if self.epochs is None else {"epochs": self.epochs}
         cells = [
-            CondensedCell(dataset, "gcn", method, _FIRST_SEED + seed, settings | length, on_validation=True)
+            condensed_cell(dataset, "gcn", method, _FIRST_SEED + seed, settings | length, {}, on_validation=True)
             for dataset, method, settings in entries
             for seed in self.seeds
         ]

@@ -7,10 +7,11 @@ from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
 from fastfair.experiments.cells import Cell
+from fastfair.experiments.comparison import paired_difference
 from fastfair.experiments.grids import Grid
-from fastfair.experiments.presets import NAMES, packaged
+from fastfair.experiments.presets import packaged, title_of
 from fastfair.experiments.runner import Outcome
-from fastfair.report.report import METRICS
+from fastfair.metrics import METRICS
 
 _PERCENT = "{}, %", 100, 1
 #: A metric's heading, and its factor and decimals in the papers' units.
@@ -24,7 +25,7 @@ UNITS = {
 }
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -81,41 +82,40 @@ class Summary:
         ]
 
     def differences(self) -> Iterator[Difference]:
-        from scipy.special import stdtrit
-
         for (dataset, model, method), entry in self.entries.items():
             for minus in (second for first, second in self.grid.pairs if first == method):
                 other = self.entries.get((dataset, model, minus))
                 if other is None or len(seeds := entry.runs.keys() & other.runs.keys()) < 2:
                     continue
-                factor, metrics = float(stdtrit(len(seeds) - 1, 0.975)) / math.sqrt(len(seeds)), {}
-                for key in self.grid.metrics(dataset):
-                    changes = [entry.runs[seed][key] - other.runs[seed][key] for seed in seeds]
-                    metrics[key] = fmean(changes), factor * _deviation(changes)
+                pairs = {
+                    key: [[each.runs[seed][key] for seed in seeds] for each in (entry, other)]
+                    for key in self.grid.metrics(dataset)
+                }
+                metrics = {key: paired_difference(*both)[:2] for key, both in pairs.items()}
                 yield Difference(dataset, model, method, minus, metrics)
 
-    def tables(self) -> Iterator[Table]:
+    def tables(self) -> Iterator[TextTable]:
         differences = list(self.differences())
         for dataset in self.datasets:
             keys = self.grid.metrics(dataset)
             header = ["Model", "Method", *map(heading, keys)]
             rows = [
-                [entry.model.upper(), NAMES[entry.method], *(_figure(entry, key) for key in keys), _seconds(entry)]
+                [entry.model.upper(), title_of(entry.method), *(_figure(entry, key) for key in keys), _seconds(entry)]
                 for entry in self.entries.values()
                 if entry.dataset == dataset
             ]
-            yield Table(f"{dataset}: mean ± deviation [published]", [*header, "Seconds"], rows)
+            yield TextTable(f"{dataset}: mean ± deviation [published]", [*header, "Seconds"], rows)
             rows = [
                 [
                     change.model.upper(),
-                    f"{NAMES[change.method]} − {NAMES[change.minus]}",
+                    f"{title_of(change.method)} − {title_of(change.minus)}",
                     *(_interval(key, *change.metrics[key]) for key in keys),
                 ]
                 for change in differences
                 if change.dataset == dataset
             ]
             if rows:
-                yield Table(f"{dataset}: paired differences ± 95% interval, * if it excludes 0", header, rows)
+                yield TextTable(f"{dataset}: paired differences ± 95% interval, * if it excludes 0", header, rows)
 
     def notes(self) -> list[str]:
         source = packaged("published.toml")[self.grid.published]["source"]
@@ -134,7 +134,7 @@ class Summary:
 
 
 def heading(key: str) -> str:
-    return UNITS.get(key, _PERCENT)[0].format(METRICS[key][0])
+    return UNITS.get(key, _PERCENT)[0].format(METRICS[key].label)
 
 
 def in_units(key: str, value: float) -> float:

@@ -1,88 +1,105 @@
-"""What every classifier shares: checking its input, remembering S, predicting, and what is saved."""
+"""What every classifier shares: its common settings, checking its input, predicting, and what is saved."""
 
 import copy
+import warnings
 from abc import ABC, abstractmethod
-from dataclasses import asdict
-from typing import Any, Self
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, Self
 
 import torch
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
 from torch import Tensor
 from torch.nn import Module, ModuleDict
-from torch_geometric.data import Data
 
 from fastfair._runtime import checks, devices
 from fastfair._runtime.files import PathLike
-from fastfair.datasets.standard import as_data, features, home_device, training_inputs, with_labels
-from fastfair.methods.network import Predictor, Sizes
-from fastfair.nn.backbones import BACKBONES, Backbone, UserBackbone
+from fastfair.datasets.standard import as_data, features, home_device
+from fastfair.metrics.scores import log_probabilities
+from fastfair.nn.backbones import BACKBONES, Backbone
 from fastfair.nn.graph import Graph
+from fastfair.nn.predictor import Predictor, Sizes
 from fastfair.nn.scaling import FeatureScaling
+from fastfair.nn.user_backbone import UserBackbone, fingerprint, redraw
 from fastfair.ops.inputs import check_similarity
 from fastfair.similarity import Recipe, Similarity
+from fastfair.training.calibration import Calibration
 from fastfair.training.checkpoint import run_prefix
-from fastfair.training.loop import Progress, Trainer
+from fastfair.training.loop import Progress, Trainer, validated
 from fastfair.training.task import Task
 
+#: Each classifier under the name that it registered, by which the command line and `load` find it.
+METHODS: dict[str, type["Classifier"]] = {}
 
-class Classifier(ABC):
-    """A method with `fit` and `predict`. These settings are common to all of them.
+_COMMON_ARGS = """backbone: "gcn", "sage", "gat", "gin", "jk" or "mlp"; or your own module from `(x, edge_index)` to
+            embeddings, of which a copy is trained.
+        epochs: The most epochs that a stage may take.
+        seed: Decides the start, your own backbone's too, and all else that is random.
+        hidden_channels: The width of the built-in backbones.
+        num_layers: Their depth. "jk" has at least two layers.
+        dropout: The dropout between their layers.
+        patience: Stops a stage this many epochs after its best validation loss. None runs all its epochs.
+        learning_rate: Adam's rate.
+        weight_decay: Adam's weight decay.
+        scale_features: Standardises columns that reach beyond ±10, or all if none reaches ±0.1, and holds constant
+            ones at their value. Your own module gets x as it is.
+        balance_classes: Whether classes weigh equally in the loss. Otherwise fair scores can all favour the largest.
+        warm_start: Whether your own backbone starts from the weights that it has.
+        device: Where to train. The default is the GPU, if there is one.
+        cuda_graph: Whether a GPU replays each epoch as one CUDA graph. By default it does with built-in backbones."""
 
-    backbone: "gcn", "gin", "jk", or a module that maps (x, edge_index) to embeddings. A copy of it is trained.
-    hidden_channels: the width of the built-in layers.
-    scale_features: whether very large or very small features are standardised. Your own module gets x as it is.
-    balance_classes: whether classes weigh equally in the loss. Otherwise fair scores can all favour the largest.
-    device: where to train. The default is the GPU, if there is one.
-    cuda_graph: whether a GPU replays each epoch as one CUDA graph, which spares the cost of launching its kernels.
+
+class NotFitted(NotFittedError, RuntimeError):
+    pass
+
+
+class _Leading:
+    """The settings that each method declares itself, since their place among its own differs."""
+
+    backbone: str | Module
+    epochs: int
+    seed: int
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Classifier(_Leading, BaseEstimator, ABC):
+    """The base of every method: a scikit-learn estimator, whose settings are a dataclass's fields.
+
+    A subclass that is declared with a `name` can be saved, loaded and chosen on the command line. It implements
+    `_train`, and `{common}` in its docstring stands for these.
+
+    Args:
+        {common}
+
+    Example:
+        >>> model = ff.Vanilla(epochs=20).set_params(hidden_channels=8).fit(data := ff.datasets.synthetic(200))
+        >>> [list(out.shape) for out in (model.predict(data), model.predict_proba(data), model.embed(data))]
+        [[200], [200, 2], [200, 8]]
     """
 
-    #: Whether `predict` needs S.
-    predicts_with_similarity = False
-    #: The arguments that decide the result, apart from the backbone.
-    setting_names: tuple[str, ...] = (
-        "epochs",
-        "seed",
-        "hidden_channels",
-        "learning_rate",
-        "weight_decay",
-        "scale_features",
-        "balance_classes",
-    )
-    #: What a fit leaves, apart from tensors. It is saved as it is.
-    result_names: tuple[str, ...] = ("fairness_weights", "encoding", "class_names")
+    hidden_channels: int = 64
+    num_layers: int = 2
+    dropout: float = 0.5
+    patience: int | None = 100
+    learning_rate: float = 0.01
+    weight_decay: float = 5e-4
+    scale_features: bool = True
+    balance_classes: bool = True
+    warm_start: bool = False
+    device: devices.Device = None
+    cuda_graph: bool | None = None
 
-    def __init__(
-        self,
-        backbone: str | Module = "gcn",
-        epochs: int = 3000,
-        seed: int = 0,
-        *,
-        hidden_channels: int = 16,
-        learning_rate: float = 1e-3,
-        weight_decay: float = 1e-5,
-        scale_features: bool = True,
-        balance_classes: bool = True,
-        device: devices.Device = None,
-        cuda_graph: bool = False,
-    ) -> None:
-        self.backbone = backbone if isinstance(backbone, Module) else checks.one_of("backbone", backbone, BACKBONES)
-        self.epochs = checks.whole_number("epochs", epochs, 1)
-        self.seed = checks.whole_number("seed", seed)
-        self.hidden_channels = checks.whole_number("hidden_channels", hidden_channels, 1)
-        self.learning_rate = checks.non_negative("learning_rate", learning_rate)
-        self.weight_decay = checks.non_negative("weight_decay", weight_decay)
-        self.scale_features = bool(scale_features)
-        self.balance_classes = bool(balance_classes)
-        self.device = devices.resolve(device)
-        self.cuda_graph = cuda_graph
-        self.network: ModuleDict | None = None
-        #: For each stage of the fit, the training and validation loss of each epoch: [epochs, 2].
-        self.history: dict[str, Tensor] = {}
-        #: The weights of the fairness terms that the fit used, whether given or derived.
-        self.fairness_weights: dict[str, float] = {}
-        #: If the data came from a table, how its columns became features, and the names of its classes.
-        self.encoding: dict[str, Any] | None = None
-        self.class_names: list[str] | None = None
-        self._recipe: Recipe | None = None
+    #: Its name in `METHODS`.
+    name: ClassVar[str]
+    #: What a fit leaves, apart from tensors. It is saved as it is.
+    result_names: ClassVar[tuple[str, ...]] = ("fairness_weights", "encoding", "class_names", "by_row", "calibrated")
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        super().__init_subclass__()
+        cls.__doc__ = (cls.__doc__ or "").replace("{common}", _COMMON_ARGS)
+        if name is not None:
+            cls.name, METHODS[name] = name, cls
 
     def fit(
         self,
@@ -91,50 +108,116 @@ class Classifier(ABC):
         progress: Progress | None = None,
         checkpoint: PathLike | None = None,
     ) -> Self:
-        """Trains on the training nodes, choosing by the validation nodes. S defaults to the graph's cosine.
+        """Trains on the training nodes, and chooses by the validation nodes. No test label is read.
 
-        `checkpoint` is a folder, from which an interrupted fit goes on to the same result.
+        Args:
+            data: A PyG `Data` or an OGB data set. Without masks, a split is drawn. On a table, which has no edges
+                of its own, the model reads one row at a time, and S serves only its fairness terms.
+            sim: S, by default the cosine of the graph.
+            progress: Is called with a stage's name, the epochs done and the epochs in all.
+            checkpoint: A folder, from which an interrupted fit goes on to the same result.
         """
-        data = with_labels(data)
-        _check_similarity(sim, data)
-        scaling = FeatureScaling(features(data).shape[1])
-        if self.scale_features and isinstance(self.backbone, str):
-            scaling.fit(data.x)
-        with devices.seeded(self.seed, self.device):
-            task = Task(data, Graph.on(self.device, scaling(data.x), data), sim, self.balance_classes)
-            backbone = self._new_backbone(data.num_features)
+        return self._fit(self._train, data, sim, progress, checkpoint)
+
+    def _fit(
+        self,
+        train: Callable[[Any, Task, Trainer], None],
+        data: Any,
+        sim: Similarity | None,
+        progress: Progress | None,
+        checkpoint: PathLike | None,
+    ) -> Self:
+        self._check_settings()
+        device, built_in = devices.resolve(self.device), isinstance(self.backbone, str)
+        with devices.seeded(self.seed, device), devices.memory_advice(f"fitting {type(self).__name__}"):
+            task = Task(data, device, sim, self.scale_features and built_in, self.balance_classes, self._regression())
+            self.__dict__.pop("network", None)
+            self._device, self.by_row = device, task.is_table
+            self.fairness_weights: dict[str, float] = {}
+            task.graph = task.graph.without_edges() if self.by_row else task.graph
+            backbone = self._new_backbone(task.graph.x.shape[1])
+            if isinstance(backbone, UserBackbone) and not self.warm_start:
+                redraw(backbone)
             width = backbone.width(task.graph) if isinstance(backbone, UserBackbone) else self.hidden_channels
-            sizes = Sizes(data.num_features, width, task.num_classes)
-            network = self._new_network(scaling, backbone, sizes)
-            inputs = [*training_inputs(data), *network.state_dict().values(), *(sim.tensors() if sim else ())]
-            prefix = run_prefix(checkpoint, [repr(network), self.settings(), self.device.type], inputs)
-            cuda_graph = self.cuda_graph and self.device.type == "cuda"
-            trainer = Trainer(
-                self.learning_rate, self.weight_decay, progress, cuda_graph, prefix, bool(sim and sim.sharded)
+            self._sizes = Sizes(task.graph.x.shape[1], width, task.num_classes)
+            network = self._new_network(task.scaling, backbone)
+            own = (
+                fingerprint(backbone.module, task.graph)
+                if checkpoint and isinstance(backbone, UserBackbone)
+                else ([], [])
             )
-            self._train(network, task, trainer)
-        self.network, self._sizes, self.history = network.eval(), sizes, trainer.history
-        self.encoding, self.class_names = getattr(data, "encoding", None), getattr(data, "class_names", None)
-        self._recipe = Recipe() if sim is None else sim.recipe_for(data)
+            inputs = [*task.tensors(), *network.state_dict().values(), *own[1]] if checkpoint else []
+            trainer = Trainer(self.learning_rate, self.weight_decay, self.patience, progress)
+            trainer.cuda_graph = device.type == "cuda" and (built_in if self.cuda_graph is None else self.cuda_graph)
+            trainer.shared = bool(sim and sim.sharded)
+            trainer.cuda_graph &= not trainer.shared
+            trainer.checkpoint_prefix = run_prefix(
+                checkpoint, [type(self).__name__, self.settings(), own[0], device.type], inputs
+            )
+            train(network, task, trainer)
+            self._calibrate(network.eval(), task)
+        self.network, self.history, self._recipe, self.calibrated = network, trainer.history, task.recipe(), True
+        self.encoding, self.class_names = task.encoding, task.class_names
         return self
 
     def predict(self, data: Any, sim: Similarity | None = None) -> Tensor:
-        """Logits on the data's device: [N] for two classes, and otherwise [N, C]."""
-        network, home, data = self._fitted(), home_device(data), as_data(data)
-        _check_similarity(sim, data)
-        if features(data).shape[1] != self._sizes.features:
-            raise ValueError(
-                f"data.x has {data.num_features} columns, but the model was fitted on {self._sizes.features}"
-            )
-        if sim is None and self.predicts_with_similarity:
-            if self._recipe is None:
-                raise ValueError("this model was fitted with an explicit S that it cannot rebuild, so pass sim too")
-            sim = self._recipe.build(data)
-        graph = Graph.on(self.device, network["scaling"](data.x.to(self.device)), data)
-        with torch.no_grad():
-            return self._logits(network, graph, sim and sim.to(self.device)).to(home)
+        """Logits on the data's device: `[N]` for two classes, where above 0 is positive, and otherwise `[N, C]`.
 
-    def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        A model that was fitted on values gives `[N]` of those.
+
+        Args:
+            data: Any graph or table with the same columns.
+            sim: S. It is needed only if the model reads it, and was fitted with one that it cannot rebuild.
+        """
+        outputs = self._run(self._outputs, data, sim)
+        return self._calibrated(outputs) if self.predicts_values else outputs
+
+    def predict_proba(self, data: Any, sim: Similarity | None = None) -> Tensor:
+        """Probabilities, `[N, C]`, calibrated on the validation nodes to the real shares of the classes.
+
+        Args:
+            data: As in `predict`.
+            sim: As in `predict`.
+        """
+        return self.probabilities(self.predict(data, sim))
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        """What `predict_proba` gives, from what `predict` gave.
+
+        Args:
+            logits: `[N]` or `[N, C]`.
+        """
+        if self.predicts_values:
+            raise ValueError("this model was fitted on values, so it has no probabilities")
+        if not self.calibrated:
+            warnings.warn("This model was saved without a calibration. Refit it for real probabilities.", stacklevel=3)
+        return log_probabilities(self._calibrated(logits)).exp()
+
+    def embed(self, data: Any, sim: Similarity | None = None) -> Tensor:
+        """What the last linear layer reads, `[N, d]`.
+
+        Args:
+            data: As in `predict`.
+            sim: As in `predict`.
+        """
+        return self._run(self._embeddings, data, sim)
+
+    @property
+    def predicts_values(self) -> bool:
+        """Whether it was fitted on values, not on classes."""
+        self._fitted()
+        return self._sizes.classes == 1
+
+    def settings(self) -> dict[str, Any]:
+        """The settings that decide the result, as JSON can hold them. Your own backbone is None."""
+        chosen = {name: x.item() if hasattr(x, "item") else x for name, x in self.get_params(deep=False).items()}
+        chosen["backbone"] = self.backbone if isinstance(self.backbone, str) else None
+        return {name: value for name, value in chosen.items() if name not in ("device", "cuda_graph")}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "network")
+
+    def _export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         """What `fastfair.save` writes: a description that JSON can hold, and tensors."""
         tensors = {f"network.{name}": tensor for name, tensor in self._fitted().state_dict().items()}
         description = {
@@ -147,45 +230,81 @@ class Classifier(ABC):
         return description, tensors | {f"history.{stage}": losses for stage, losses in self.history.items()}
 
     @classmethod
-    def restore(
+    def _restore(
         cls, description: dict[str, Any], tensors: dict[str, Tensor], backbone: Module | None, device: devices.Device
     ) -> Self:
         settings = description["settings"]
         model = cls(**settings | {"backbone": settings["backbone"] or backbone}, device=device)
-        model._sizes = sizes = Sizes(**description["sizes"])
-        with devices.seeded(0, model.device):
-            network = model._new_network(FeatureScaling(sizes.features), model._new_backbone(sizes.features), sizes)
-        try:
-            network.load_state_dict(
-                {name[8:]: tensor for name, tensor in tensors.items() if name.startswith("network.")}
+        model._sizes, model._device = Sizes(**description["sizes"]), devices.resolve(device)
+        model.__dict__.update({name: description[name] for name in cls.result_names})
+        with devices.seeded(0, model._device):
+            network = model._new_network(
+                FeatureScaling(model._sizes.features), model._new_backbone(model._sizes.features)
             )
+        try:
+            network.load_state_dict({name[8:]: x for name, x in tensors.items() if name.startswith("network.")})
         except RuntimeError as error:
             raise ValueError(f"backbone is not like the module that the model was trained on: {error}") from error
         model.network = network.eval()
         model.history = {stage: tensors[f"history.{stage}"] for stage in description["stages"]}
         model._recipe = description["similarity"] and Recipe(**description["similarity"])
-        for name in cls.result_names:
-            setattr(model, name, description[name])
         return model
 
+    def _run(self, compute: Callable[[Any, Graph, Any], Tensor], data: Any, sim: Similarity | None) -> Tensor:
+        network, home, data = self._fitted(), home_device(data), as_data(data, link_rows=not self.by_row)
+        if sim is not None:
+            check_similarity(sim, data.num_nodes)
+        if (columns := features(data).shape[1]) != self._sizes.features:
+            raise ValueError(f"data.x has {columns} columns, but the model was fitted on {self._sizes.features}")
+        if "linked_to_nearest" in data and not self.by_row:
+            raise ValueError("data has no edge_index, but the model was fitted on a graph")
+        if sim is None and self._reads_similarity():
+            if self._recipe is None:
+                raise ValueError("this model was fitted with an explicit S that it cannot rebuild, so pass sim too")
+            sim = self._recipe.build(data)
+        with torch.no_grad(), devices.full_precision(self._device), devices.memory_advice("predicting"):
+            graph = Graph.on(self._device, network["scaling"](data.x.to(self._device)), data)
+            return compute(network, graph.without_edges() if self.by_row else graph, sim and sim.to(self._device)).to(
+                home
+            )
+
     def _fitted(self) -> ModuleDict:
-        if self.network is None:
-            raise RuntimeError(f"this {type(self).__name__} is not fitted yet: call fit(data) first")
+        if not hasattr(self, "network"):
+            raise NotFitted(f"this {type(self).__name__} is not fitted yet: call fit(data) first")
         return self.network
 
-    def settings(self) -> dict[str, Any]:
-        """The arguments that decide the result. Your own backbone is None."""
-        backbone = self.backbone if isinstance(self.backbone, str) else None
-        return {"backbone": backbone} | {name: getattr(self, name) for name in self.setting_names}
+    def _calibrated(self, outputs: Tensor) -> Tensor:
+        return self.network["calibration"](outputs.to(self._device)).to(outputs.device)
+
+    def _calibrate(self, network: Any, task: Task) -> None:
+        if task.num_classes == 1:
+            network.calibration.bias[0], network.calibration.weights[0] = task.units
+            return
+        with torch.no_grad():
+            logits = self._outputs(network, task.graph, task.sim if self._reads_similarity() else None)
+        network.calibration.fit(task, logits[task.validation])
+
+    def _check_settings(self) -> None:
+        if not isinstance(self.backbone, Module):
+            checks.one_of("backbone", self.backbone, BACKBONES)
+        for name in ("epochs", "hidden_channels", "num_layers", *(["patience"] if self.patience is not None else [])):
+            checks.whole_number(name, getattr(self, name), 1)
+        checks.whole_number("seed", self.seed)
+        checks.non_negative("learning_rate", self.learning_rate)
+        checks.non_negative("weight_decay", self.weight_decay)
+        checks.dropout(self.dropout)
+
+    def _regression(self) -> bool | None:
+        return False
 
     def _new_backbone(self, in_channels: int) -> Backbone:
         if isinstance(self.backbone, str):
-            return BACKBONES[self.backbone](in_channels, self.hidden_channels)
-        return UserBackbone(copy.deepcopy(self.backbone)).to(self.device)
+            return BACKBONES[self.backbone]([in_channels, *[self.hidden_channels] * self.num_layers], self.dropout)
+        return UserBackbone(copy.deepcopy(self.backbone)).to(self._device)
 
-    def _new_network(self, scaling: FeatureScaling, backbone: Backbone, sizes: Sizes) -> ModuleDict:
-        modules = {"scaling": scaling, "predictor": Predictor(backbone, sizes), **self._more_modules(sizes)}
-        return ModuleDict(modules).to(self.device)
+    def _new_network(self, scaling: FeatureScaling, backbone: Backbone) -> ModuleDict:
+        modules = {"scaling": scaling, "predictor": Predictor(backbone, self._sizes), **self._more_modules(self._sizes)}
+        return ModuleDict(modules | {"calibration": Calibration(self._sizes.classes)}).to(self._device)
 
     def _more_modules(self, sizes: Sizes) -> dict[str, Module]:
         return {}
@@ -193,16 +312,35 @@ class Classifier(ABC):
     @abstractmethod
     def _train(self, network: Any, task: Task, trainer: Trainer) -> None: ...
 
-    def _logits(self, network: Any, graph: Graph, sim: Similarity | None) -> Tensor:
+    def _reads_similarity(self) -> bool:
+        return False
+
+    def _outputs(self, network: Any, graph: Graph, sim: Any) -> Tensor:
         return network.predictor(graph)
 
+    def _embeddings(self, network: Any, graph: Graph, sim: Any) -> Tensor:
+        return network.predictor.backbone(graph)
 
-def train_on_labels(predictor: Predictor, task: Task, trainer: Trainer, epochs: int, keep_best: bool) -> None:
+
+Classifier.__doc__ = (Classifier.__doc__ or "").replace("        {common}", f"        {_COMMON_ARGS}")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Regressing(Classifier):
+    """A method that also takes values as labels, and then lowers their squared error."""
+
+    regression: bool | None = None
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        own = "regression: Whether the labels are values. By default they are if some are fractions."
+        cls.__doc__ = (cls.__doc__ or "").replace("{common}", f"{own}\n        {{common}}")
+        super().__init_subclass__(name)
+
+    def _regression(self) -> bool | None:
+        return self.regression
+
+
+def train_on_labels(predictor: Predictor, task: Task, trainer: Trainer, epochs: int, keep_best: bool = True) -> None:
     graph = task.graph.at(task.labelled)
-    objective = predictor.validated(lambda: task.cross_entropy(predictor(graph)))
+    objective = validated(predictor, lambda: task.loss(predictor(graph)), predictor.backbone.modeless)
     trainer.run("backbone", predictor, objective, epochs, 0 if keep_best else None)
-
-
-def _check_similarity(sim: Similarity | None, data: Data) -> None:
-    if sim is not None:
-        check_similarity(sim, data.num_nodes)

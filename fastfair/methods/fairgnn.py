@@ -1,3 +1,4 @@
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -5,48 +6,52 @@ from torch import Tensor
 from torch.nn import Module, ModuleList
 
 from fastfair._runtime import checks
+from fastfair.groups import require_two_groups
 from fastfair.methods.classifier import Classifier
-from fastfair.methods.network import Predictor, Sizes
 from fastfair.metrics.scores import log_probabilities
 from fastfair.nn import GroupAdversary
-from fastfair.nn.backbones import GCN
-from fastfair.ops.group_unfairness import count_groups, require_two_groups
-from fastfair.training.loop import Trainer
+from fastfair.nn.backbones import BACKBONES
+from fastfair.nn.parity import membership
+from fastfair.nn.predictor import Predictor, Sizes
+from fastfair.training.loop import Trainer, validated
 from fastfair.training.task import Task
 
 
-class FairGNN(Classifier):
-    """Statistical parity when groups are partly unknown (Dai and Wang, WSDM 2021).
+@dataclass(eq=False, repr=False)
+class FairGNN(Classifier, name="fairgnn"):
+    """Statistical parity when groups are partly unknown (Dai and Wang, WSDM 2021). A GCN estimates the missing ones.
 
-    A GCN estimates the missing groups. The loss is cross-entropy + α · |cov(group, prediction)| − β · (the loss of a
-    linear adversary that predicts the group from the embeddings). Other settings: see `Classifier`.
+        loss = cross-entropy + α · |cov(group, prediction)| − β · (a linear adversary's loss on the embeddings)
+
+    Args:
+        alpha: α.
+        beta: β.
+        {common}
+
+    Example:
+        >>> data = ff.datasets.synthetic(200)
+        >>> ff.FairGNN(epochs=20).fit(data).predict(data).shape
+        torch.Size([200])
     """
 
-    setting_names = (*Classifier.setting_names, "alpha", "beta")
-
-    def __init__(
-        self,
-        backbone: str | Module = "gcn",
-        alpha: float = 4.0,
-        beta: float = 1.0,
-        epochs: int = 3000,
-        seed: int = 0,
-        **settings: Any,
-    ) -> None:
-        super().__init__(backbone, epochs, seed, **settings)
-        self.alpha, self.beta = checks.non_negative("alpha", alpha), checks.non_negative("beta", beta)
+    backbone: str | Module = "gcn"
+    alpha: float = 4.0
+    beta: float = 1.0
+    epochs: int = 3000
+    seed: int = 0
 
     def _train(self, network: Any, task: Task, trainer: Trainer) -> None:
-        predictor, groups = network.predictor, count_groups(task.group)
-        require_two_groups(task.group, "nodes", "FairGNN needs two")
+        alpha, beta = checks.non_negative("alpha", self.alpha), checks.non_negative("beta", self.beta)
+        predictor, groups = network.predictor, len(task.groups)
+        require_two_groups(task.groups.index, "nodes", "FairGNN needs two")
         group = self._completed_groups(task, groups, trainer)
-        adversary = GroupAdversary(predictor.head.in_features, groups).to(self.device)
-        member = torch.nn.functional.one_hot(group, groups).T.to(task.graph.x.dtype)
+        adversary = GroupAdversary(predictor.head.in_features, groups).to(task.device)
+        member = membership(group, groups, task.graph.x.dtype)
         contrast = (member - member.mean(1, keepdim=True)) / len(group)
 
         def covariance(logits: Tensor) -> Tensor:
             probabilities = logits.sigmoid() if logits.dim() == 1 else logits.softmax(1)
-            return self.alpha * (contrast @ probabilities).abs().mean()
+            return alpha * (contrast @ probabilities).abs().mean()
 
         def objective() -> tuple[Tensor, Tensor]:
             if not predictor.training:
@@ -54,20 +59,20 @@ class FairGNN(Classifier):
             embeddings = predictor.backbone(task.graph)
             train, validation = task.penalized(predictor.head(embeddings), covariance)
             # Its gradient is reversed, so its value is no part of the loss that falls.
-            contest = self.beta * adversary(embeddings, group)
+            contest = beta * adversary(embeddings, group)
             return train + (contest - contest.detach()), validation
 
         both = ModuleList([predictor, adversary])
-        trainer.run("backbone", both, predictor.validated(objective), self.epochs, keep_from=0)
-        self.fairness_weights = {"alpha": self.alpha, "beta": self.beta}
+        trainer.run("backbone", both, validated(predictor, objective, predictor.backbone.modeless), self.epochs)
+        self.fairness_weights = {"alpha": alpha, "beta": beta}
 
     def _completed_groups(self, task: Task, groups: int, trainer: Trainer) -> Tensor:
-        known = (task.group >= 0).nonzero()[:, 0]
-        if len(known) == len(task.group):
-            return task.group
+        known = (task.groups.index >= 0).nonzero()[:, 0]
+        if len(known) == len(task.groups.index):
+            return task.groups.index
         sizes = Sizes(task.graph.x.shape[1], self.hidden_channels, groups)
-        estimator = Predictor(GCN(sizes.features, sizes.embedding), sizes).to(self.device)
-        graph, truth = task.graph.at(known), task.group[known]
+        estimator = Predictor(BACKBONES["gcn"](sizes[:2], 0), sizes).to(task.device)
+        graph, truth = task.graph.at(known), task.groups.index[known]
 
         def objective() -> tuple[Tensor, Tensor]:
             loss = torch.nn.functional.nll_loss(log_probabilities(estimator(graph)), truth)
@@ -75,4 +80,4 @@ class FairGNN(Classifier):
 
         trainer.run("group estimator", estimator, objective, self.epochs, keep_from=None)
         with torch.no_grad():
-            return task.group.where(task.group >= 0, log_probabilities(estimator(task.graph)).argmax(1))
+            return task.groups.index.where(task.groups.index >= 0, log_probabilities(estimator(task.graph)).argmax(1))

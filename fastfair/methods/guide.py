@@ -1,17 +1,20 @@
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import LayerNorm, Module
+from torch.nn import LayerNorm, Module, ModuleList
 
 from fastfair._runtime import checks
-from fastfair.methods.classifier import Classifier, train_on_labels
-from fastfair.methods.network import Head, Sizes
+from fastfair.methods.classifier import Regressing, train_on_labels
 from fastfair.nn import FairnessLoss, SimilarityAttention
 from fastfair.nn.graph import Graph
+from fastfair.nn.predictor import Head, Sizes
 from fastfair.ops.norm_head import norm_head
 from fastfair.similarity import Similarity
-from fastfair.training.loop import Trainer
+from fastfair.training.loop import Trainer, validated
 from fastfair.training.task import Task
 
 
@@ -25,54 +28,86 @@ class FairHead(Module):
     def forward(self, embeddings: Tensor, sim: Similarity) -> Tensor:
         return norm_head(self.attention(embeddings, sim), self.bias, self.norm, self.head)
 
+    def embed(self, embeddings: Tensor, sim: Similarity) -> Tensor:
+        return self.norm(self.attention(embeddings, sim) + self.bias).relu_()
 
-class GUIDE(Classifier):
+
+@dataclass(eq=False, repr=False)
+class GUIDE(Regressing, name="guide"):
     """Individual fairness that is equal across groups (Song et al., KDD 2022).
 
-    A backbone is trained on the labels for `init_epochs` and frozen. Similarity attention over its embeddings is
-    then trained for `epochs` on cross-entropy + α · IF + β · (GDIF loss). Left unset, α and β are derived as in
-    `nn.FairnessLoss`; after `fit`, `fairness_weights` holds those that were used. `attention=False` is the paper's
-    ablation, whose second stage trains the backbone itself on the same loss. Other settings: see `Classifier`.
+    A backbone is trained on the labels and frozen. Similarity attention over its embeddings is then trained on
+
+        loss = cross-entropy + α · IF + β · (GDIF loss)
+
+    After `fit`, `fairness_weights` holds the α and β that were used. `experiments.preset` has the paper's settings.
+
+    Args:
+        alpha: α. Left unset, it is derived as in `nn.FairnessLoss`.
+        beta: β, likewise. At 0 no groups are needed.
+        init_epochs: The most epochs of the first stage.
+        attention: False is the paper's ablation, whose second stage trains the backbone itself. So it is on a
+            table, where attention would make a row's score depend on the other rows.
+        attention_channels: The width of the attention.
+        {common}
+
+    Example:
+        >>> data = ff.datasets.synthetic(200)
+        >>> ff.GUIDE(init_epochs=20, epochs=20).fit(data).predict(data).shape
+        torch.Size([200])
     """
 
-    setting_names = (*Classifier.setting_names, "alpha", "beta", "init_epochs", "attention")
+    backbone: str | Module = "gcn"
+    alpha: float | None = None
+    beta: float | None = None
+    init_epochs: int = 1000
+    epochs: int = 3000
+    seed: int = 0
+    _: KW_ONLY
+    attention: bool = True
+    attention_channels: int = 16
 
-    def __init__(
-        self,
-        backbone: str | Module = "gcn",
-        alpha: float | None = None,
-        beta: float | None = None,
-        init_epochs: int = 1000,
-        epochs: int = 3000,
-        seed: int = 0,
-        *,
-        attention: bool = True,
-        **settings: Any,
-    ) -> None:
-        super().__init__(backbone, epochs, seed, **settings)
-        self.alpha = None if alpha is None else checks.non_negative("alpha", alpha)
-        self.beta = None if beta is None else checks.non_negative("beta", beta)
-        self.init_epochs = checks.whole_number("init_epochs", init_epochs)
-        self.attention = self.predicts_with_similarity = bool(attention)
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        checks.whole_number("init_epochs", self.init_epochs)
+        checks.whole_number("attention_channels", self.attention_channels, 1)
+
+    def _reads_similarity(self) -> bool:
+        return self.attention and not self.by_row
 
     def _more_modules(self, sizes: Sizes) -> dict[str, Module]:
-        return {"fair": FairHead(sizes.embedding, self.hidden_channels, sizes.classes)} if self.attention else {}
+        return (
+            {"fair": FairHead(sizes.embedding, self.attention_channels, sizes.classes)}
+            if self._reads_similarity()
+            else {}
+        )
 
     def _train(self, network: Any, task: Task, trainer: Trainer) -> None:
         # Both can refuse the input, which should not wait for the first stage.
-        fairness = FairnessLoss(task.sim, task.group, self.alpha, self.beta)
-        if self.attention:
+        group = torch.zeros(task.sim.num_nodes) if self.beta == 0 else task.groups
+        fairness = FairnessLoss(task.sim, group, self.alpha, self.beta)
+        if self._reads_similarity():
             task.sim.matrix(task.graph.x.dtype)
-        train_on_labels(network.predictor, task, trainer, self.init_epochs, keep_best=False)
-        if self.attention:
+        train_on_labels(network.predictor, task, trainer, self.init_epochs, keep_best=self.patience is not None)
+        keep_from = min(self.epochs // 6, self.patience or self.epochs)
+        losses, state = self._losses(task, fairness)
+        if self._reads_similarity():
             with torch.no_grad():
                 embeddings = network.predictor.backbone(task.graph)
-            trained, objective = network.fair, lambda: task.penalized(network.fair(embeddings, task.sim), fairness)
+            trained, objective = network.fair, lambda: losses(network.fair(embeddings, task.sim))
         else:
             trained = network.predictor
-            objective = trained.validated(lambda: task.penalized(trained(task.graph), fairness))
-        trainer.run("fairness", trained, objective, self.epochs, keep_from=self.epochs // 6)
+            objective = validated(trained, lambda: losses(trained(task.graph)), trained.backbone.modeless)
+        trainer.run("fairness", ModuleList([trained, state]), objective, self.epochs, keep_from)
         self.fairness_weights = {"alpha": fairness.alpha, "beta": fairness.beta}
 
-    def _logits(self, network: Any, graph: Graph, sim: Similarity | None) -> Tensor:
-        return network.fair(network.predictor.backbone(graph), sim) if self.attention else network.predictor(graph)
+    def _losses(self, task: Task, fairness: FairnessLoss) -> tuple[Callable[[Tensor], tuple[Tensor, Tensor]], Module]:
+        """From all nodes' logits, the training and the validation loss; and any state that they keep."""
+        return partial(task.penalized, penalty=fairness), Module()
+
+    def _outputs(self, network: Any, graph: Graph, sim: Any) -> Tensor:
+        return network.fair(network.predictor.backbone(graph), sim) if "fair" in network else network.predictor(graph)
+
+    def _embeddings(self, network: Any, graph: Graph, sim: Any) -> Tensor:
+        embeddings = network.predictor.backbone(graph)
+        return network.fair.embed(embeddings, sim) if "fair" in network else embeddings

@@ -1,3 +1,4 @@
+from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor
@@ -5,37 +6,42 @@ from torch.nn import Module
 
 from fastfair import ops
 from fastfair._runtime import checks
-from fastfair.methods.classifier import Classifier
+from fastfair.methods.classifier import Regressing
 from fastfair.nn.fairness_loss import default_alpha
-from fastfair.training.loop import Trainer
+from fastfair.training.loop import Trainer, validated
 from fastfair.training.task import Task
 
 
-class InFoRM(Classifier):
-    """Individual fairness with no regard to groups (Kang et al., KDD 2020): cross-entropy + α · IF of the logits.
+@dataclass(eq=False, repr=False)
+class InFoRM(Regressing, name="inform"):
+    """Individual fairness with no regard to groups (Kang et al., KDD 2020).
 
-    Left unset, α is derived as in `nn.FairnessLoss`. Other settings: see `Classifier`.
+        loss = cross-entropy + α · IF of the logits
+
+    Args:
+        alpha: α. Left unset, it is derived as in `nn.FairnessLoss`.
+        {common}
+
+    Example:
+        >>> data = ff.datasets.synthetic(200)
+        >>> ff.InFoRM(epochs=20).fit(data).predict(data).shape
+        torch.Size([200])
     """
 
-    setting_names = (*Classifier.setting_names, "alpha")
-
-    def __init__(
-        self,
-        backbone: str | Module = "gcn",
-        alpha: float | None = None,
-        epochs: int = 3000,
-        seed: int = 0,
-        **settings: Any,
-    ) -> None:
-        super().__init__(backbone, epochs, seed, **settings)
-        self.alpha = None if alpha is None else checks.non_negative("alpha", alpha)
+    backbone: str | Module = "gcn"
+    alpha: float | None = None
+    epochs: int = 3000
+    seed: int = 0
 
     def _train(self, network: Any, task: Task, trainer: Trainer) -> None:
-        alpha, predictor = default_alpha(task.sim) if self.alpha is None else self.alpha, network.predictor
+        alpha = default_alpha(task.sim) if self.alpha is None else checks.non_negative("alpha", self.alpha)
 
         def penalty(logits: Tensor) -> Tensor:
             return alpha * ops.individual_unfairness(logits, task.sim)
 
-        objective = predictor.validated(lambda: task.penalized(predictor(task.graph), penalty))
-        trainer.run("backbone", predictor, objective, self.epochs, keep_from=0)
+        predictor = network.predictor
+        objective = validated(
+            predictor, lambda: task.penalized(predictor(task.graph), penalty), predictor.backbone.modeless
+        )
+        trainer.run("backbone", predictor, objective, self.epochs)
         self.fairness_weights = {"alpha": alpha}

@@ -1,3 +1,4 @@
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -13,21 +14,29 @@ from fastfair.training.loop import Trainer
 from fastfair.training.task import Task
 
 
-class NIFTY(Classifier):
+@dataclass(eq=False, repr=False)
+class NIFTY(Classifier, name="nifty"):
     """Predictions that withstand noise and a change of group (Agarwal et al., UAI 2021).
 
-    Each epoch draws two views with dropped edges and noisy features, and flips the group's columns in one. The loss is
-    (1 − weight) · their cross-entropy + weight · a Siamese cosine loss. The built-in backbones' layers are spectrally
-    normalised, and your own module is left as it is. Other settings: see `Classifier`.
+    Each epoch draws two views with dropped edges and noisy features, and flips the group's columns in one. The
+    built-in backbones' linear layers are spectrally normalised, and your own module is left as it is.
+
+        loss = (1 − weight) · their cross-entropy + weight · a Siamese cosine loss
+
+    Args:
+        weight: The share of the Siamese loss.
+        {common}
+
+    Example:
+        >>> data = ff.datasets.synthetic(200)
+        >>> ff.NIFTY(epochs=20).fit(data).predict(data).shape
+        torch.Size([200])
     """
 
-    setting_names = (*Classifier.setting_names, "weight")
-
-    def __init__(
-        self, backbone: str | Module = "gcn", weight: float = 0.5, epochs: int = 3000, seed: int = 0, **settings: Any
-    ) -> None:
-        super().__init__(backbone, epochs, seed, **settings)
-        self.weight = checks.share("weight", weight)
+    backbone: str | Module = "gcn"
+    weight: float = 0.5
+    epochs: int = 3000
+    seed: int = 0
 
     def _new_backbone(self, in_channels: int) -> Backbone:
         backbone = super()._new_backbone(in_channels)
@@ -37,22 +46,23 @@ class NIFTY(Classifier):
         return backbone
 
     def _train(self, network: Any, task: Task, trainer: Trainer) -> None:
+        weight = checks.share("weight", self.weight)
         predictor, width = network.predictor, network.predictor.head.in_features
-        guesser = Sequential(Linear(width, width), ReLU(), Linear(width, width)).to(self.device)
-        perturbation = Perturbation(task.graph, task.group, task.labelled[: task.sizes[0]])
+        guesser = Sequential(Linear(width, width), ReLU(), Linear(width, width)).to(task.device)
+        perturbation = Perturbation(task.graph, task.groups.index, task.train)
         clean = task.graph.at(task.labelled)
 
         def objective() -> tuple[Tensor, Tensor]:
             with parametrize.cached():
                 views = [predictor.backbone(perturbation.view(flipped)) for flipped in (False, True)]
-                entropy = sum(task.cross_entropy_on(0, predictor.head(view)) for view in views) / 2
+                entropy = sum(task.training_loss(predictor.head(view)) for view in views) / 2
                 with torch.no_grad():
-                    validation = task.cross_entropy(predictor.eval()(clean))[1]
+                    validation = task.loss(predictor.eval()(clean))[1]
                     predictor.train()
-            return (1 - self.weight) * entropy + self.weight * _disagreement(torch.stack(views), guesser), validation
+            return (1 - weight) * entropy + weight * _disagreement(torch.stack(views), guesser), validation
 
-        trainer.run("backbone", ModuleList([predictor, guesser]), objective, self.epochs, keep_from=0)
-        self.fairness_weights = {"weight": self.weight}
+        trainer.run("backbone", ModuleList([predictor, guesser]), objective, self.epochs)
+        self.fairness_weights = {"weight": weight}
 
 
 def _disagreement(views: Tensor, guesser: Module) -> Tensor:

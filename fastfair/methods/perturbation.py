@@ -1,9 +1,11 @@
 """NIFTY's random views of a graph. Each drops, blurs and flips a fixed number of things, so a GPU never waits."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
-from fastfair.nn.graph import Graph
+from fastfair.nn.graph import Blocks, Graph
 
 DROPPED_EDGES, NOISY_COLUMNS = 0.001, 0.1
 
@@ -13,7 +15,7 @@ class Perturbation:
 
     def __init__(self, graph: Graph, group: Tensor, rows: Tensor) -> None:
         self.graph, self.rows, x = graph, rows, graph.x
-        self.adjacency = a = graph.unnormalized.matrix
+        self.adjacency = a = graph.adjacency.to(x.device, x.dtype)
         self.degree = a.row_sums(a.weights)
         self.pairs = torch.stack([a.rows(), a.columns.long()])
         self._links = (self.pairs[0] < self.pairs[1]).nonzero()[:, 0]
@@ -57,21 +59,32 @@ class _Thinned(Graph):
     """Propagates over the whole graph and takes the few dropped edges back out, so no matrix is rebuilt."""
 
     def __init__(self, x: Tensor, source: Perturbation, dropped: Tensor) -> None:
-        super().__init__(x, *source.graph.edges())
-        self._source, self._rows = source, source.rows
+        edge_index, fields = source.graph.edges()
+        super().__init__(x, edge_index, **fields)
+        # Attention keeps the dropped edges.
+        self._source, self.rows, self._of_edges = source, source.rows, source.graph._of_edges
         pairs = source.pairs.index_select(1, dropped)
         self._to, self._from = pairs.flatten(), pairs.flip(0).flatten()
         self._lost = -source.adjacency.weights.index_select(0, dropped).repeat(2)
 
-    def sum(self, h: Tensor) -> Tensor:
+    def propagate(self, name: str, h: Tensor) -> Tensor:
+        if name == "self":
+            return h
+        degree = self._source.degree.index_add(0, self._to, self._lost)[:, None]
+        if name == "gcn":
+            return (scale := degree.rsqrt()) * self.propagate("sum", scale * h)
         lost = (self._lost[:, None] * h.index_select(0, self._from)).to(h.dtype)
-        return self._source.graph.sum(h).index_add(0, self._to, lost)
+        summed = super().propagate("sum", h).index_add(0, self._to, lost)
+        return summed if name == "sum" else (summed - h) / (degree - 1).clamp_min(1e-6)
 
-    def smooth(self, h: Tensor) -> Tensor:
-        scale = self._source.degree.index_add(0, self._to, self._lost).rsqrt()[:, None]
-        return scale * self.sum(scale * h)
+    def blocks(self, names: tuple[str, ...], layers: int) -> Blocks:
+        def step(name: str, last: bool, h: Tensor) -> Tensor:
+            return self.wanted(self.propagate(name, h)) if last else self.propagate(name, h)
 
-    def edges(self) -> tuple[Tensor, Tensor | None]:
-        (edge_index, weight), size = super().edges(), len(self.x)
+        first = torch.cat([step(name, layers == 1, self.x) for name in names], 1)
+        return Blocks(first, [[partial(step, name, n == layers) for name in names] for n in range(2, layers + 1)])
+
+    def edges(self) -> tuple[Tensor, dict[str, Tensor]]:
+        (edge_index, fields), size = super().edges(), len(self.x)
         kept = ~torch.isin(edge_index[0] * size + edge_index[1], self._to * size + self._from)
-        return edge_index[:, kept], None if weight is None else weight[kept]
+        return edge_index[:, kept], {name: value[kept] for name, value in fields.items()}

@@ -1,20 +1,19 @@
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import Module
 
-from fastfair import ops
 from fastfair._runtime import checks
 from fastfair.methods.classifier import Classifier, train_on_labels
-from fastfair.methods.network import Sizes
 from fastfair.nn.graph import Graph
+from fastfair.nn.predictor import Sizes
+from fastfair.ops.laplacian import laplacian_form
 from fastfair.similarity import Similarity
 from fastfair.similarity.sparse import Sparse
 from fastfair.training.loop import Trainer
 from fastfair.training.task import Task
-
-_COLUMNS_AT_ONCE = 32
 
 
 class Projection(Module):
@@ -30,27 +29,34 @@ class Projection(Module):
         return graph.with_features(graph.x @ self.basis @ self.basis.T)
 
 
-class PFR(Classifier):
+@dataclass(eq=False, repr=False)
+class PFR(Classifier, name="pfr"):
     """Pairwise fair representations (Lahoti et al., VLDB 2019), and then the plain backbone.
 
     X is projected on the eigenvectors of XᵀLX with the smallest eigenvalues, where L is the Laplacian of
-    (1 − γ)A + γS. It keeps `components` of them, and always drops one. Other settings: see `Classifier`.
+    (1 − γ)A + γS. Directions in which X is constant are ignored, and one other is always dropped.
+
+    Args:
+        gamma: γ.
+        components: How many directions to keep.
+        {common}
+
+    Example:
+        >>> data = ff.datasets.synthetic(200)
+        >>> ff.PFR(epochs=20).fit(data).predict(data).shape
+        torch.Size([200])
     """
 
-    setting_names = (*Classifier.setting_names, "gamma", "components")
+    backbone: str | Module = "gcn"
+    gamma: float = 0.5
+    components: int = 16
+    epochs: int = 3000
+    seed: int = 0
 
-    def __init__(
-        self,
-        backbone: str | Module = "gcn",
-        gamma: float = 0.5,
-        components: int = 16,
-        epochs: int = 3000,
-        seed: int = 0,
-        **settings: Any,
-    ) -> None:
-        super().__init__(backbone, epochs, seed, **settings)
-        self.gamma = checks.share("gamma", gamma)
-        self.components = checks.whole_number("components", components, 1)
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        checks.share("gamma", self.gamma)
+        checks.whole_number("components", self.components, 1)
 
     def _more_modules(self, sizes: Sizes) -> dict[str, Module]:
         return {"projection": Projection(sizes.features, self.components)}
@@ -67,13 +73,10 @@ class PFR(Classifier):
         kept = max(1, min(self.components, varied.shape[1] - 1))
         network.projection.basis[:, :kept] = varied @ torch.linalg.eigh(varied.T @ roughness @ varied)[1][:, :kept]
         task.graph = network.projection(graph)
-        train_on_labels(network.predictor, task, trainer, self.epochs, keep_best=True)
+        train_on_labels(network.predictor, task, trainer, self.epochs)
 
-    def _logits(self, network: Any, graph: Graph, sim: Similarity | None) -> Tensor:
+    def _outputs(self, network: Any, graph: Graph, sim: Any) -> Tensor:
         return network.predictor(network.projection(graph))
 
-
-def laplacian_form(x: Tensor, sim: Similarity) -> Tensor:
-    """XᵀLX. LX is half the gradient of IF, so L is never formed."""
-    blocks = (block.detach().requires_grad_() for block in x.split(_COLUMNS_AT_ONCE, 1))
-    return torch.cat([x.T @ torch.autograd.grad(ops.individual_unfairness(z, sim), z)[0] for z in blocks], 1) / 2
+    def _embeddings(self, network: Any, graph: Graph, sim: Any) -> Tensor:
+        return network.predictor.backbone(network.projection(graph))

@@ -1,8 +1,5 @@
 """A model's scores in one form, and what is measured from them before any decision."""
 
-import math
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -11,31 +8,23 @@ from fastfair import ops
 from fastfair._runtime import checks
 from fastfair.similarity import Similarity
 
-#: Probabilities of exactly 0 or 1 are moved this far in, so that their logits are finite.
+#: Probabilities of exactly 0 or 1 are moved at most this far in, so that their logits are finite.
 LEAST_PROBABILITY = 1e-7
 
 
-def as_logits(scores: Any, num_nodes: int, kind: str) -> Tensor:
-    """float64 logits on the CPU: [N] for two classes, and otherwise [N, C], centred for each node."""
-    scores = checks.as_tensor("scores", scores).detach().cpu().double()
-    checks.shaped("scores", scores, (num_nodes,), (num_nodes, "C"))
-    checks.finite("scores", scores)
-    if scores.dim() == 2 and scores.shape[1] == 1:
-        scores = scores[:, 0]
+def as_logits(scores: Tensor, kind: str) -> Tensor:
+    """From float64 logits or probabilities: [N] for two classes, and otherwise [N, C], centred for each node."""
     if kind == "probability":
         checks.require("scores", scores, (scores >= 0) & (scores <= 1), 'kind="probability" needs values in [0, 1]')
-        if scores.dim() == 1:
-            return _log(scores) - _log(1 - scores)
+        scores = torch.stack([1 - scores, scores], 1) if scores.dim() == 1 else scores
         sums = scores.sum(1)
         checks.require("scores.sum(1)", sums, (sums - 1).abs() < 0.02, "each node's probabilities must sum to 1")
-        scores = _log(scores)
-    if scores.dim() == 2 and scores.shape[1] == 2:
-        return scores[:, 1] - scores[:, 0]
-    return centred(scores)
-
-
-def _log(probability: Tensor) -> Tensor:
-    return probability.where(probability > 0, LEAST_PROBABILITY).log()
+        # Certainty stays beyond every other score.
+        logs = scores.log()
+        scores = logs.where(
+            scores > 0, logs.where(scores > 0, 0).amin(0).sub(1).clamp_max(torch.tensor(LEAST_PROBABILITY).log())
+        )
+    return scores.diff()[:, 0] if scores.dim() == 2 and scores.shape[1] == 2 else centred(scores)
 
 
 def centred(logits: Tensor) -> Tensor:
@@ -44,46 +33,44 @@ def centred(logits: Tensor) -> Tensor:
 
 
 def log_probabilities(logits: Tensor) -> Tensor:
-    return (torch.stack([torch.zeros_like(logits), logits], 1) if logits.dim() == 1 else logits).log_softmax(1)
+    if logits.dim() == 1:
+        return torch.nn.functional.logsigmoid(torch.stack([-logits, logits], 1))
+    return logits.log_softmax(1)
 
 
-def auc(logits: Tensor, y: Tensor) -> float:
-    """With more than two classes, the mean of one against the rest, over the classes that are present."""
-    if y.unique().numel() < 2:
-        return math.nan
-    member = torch.nn.functional.one_hot(y, log_probabilities(logits[:1]).shape[1]).to(logits.dtype)
-    return round(float(weighted_auc(logits, rank_weights(member))), 12)
+def decide(logits: Tensor) -> Tensor:
+    return logits.argmax(1) if logits.dim() == 2 else (logits > 0).long()
 
 
-def rank_weights(member: Tensor) -> Tensor:
-    """From each node's share in each class, [N, C]: the weights w for which AUC = ½ + Σ w · rank / N.
+def class_weights(y: Tensor, shares: Tensor | None = None, weight: Tensor | None = None) -> Tensor:
+    """Each node's weight in a mean in which the classes have these shares, or equal ones. In float64."""
+    weight = torch.ones_like(y, dtype=torch.float64) if weight is None else weight
+    totals = y.bincount(weight).clamp_min(1e-300)[y]
+    weights = weight / totals if shares is None else weight * shares[y] / totals
+    return weights / weights.sum()
 
-    A class's AUC is ½ + (its members' mean rank − the others' mean rank) / N. With two classes, w has one column.
+
+def auc(scores: Tensor, y: Tensor, weight: Tensor | None = None) -> float:
+    """For [N, C] scores, the mean of one against the rest over the classes that are present. Ties count half.
+
+    `y` is [N] labels, or [N, C] probabilities for the AUC that they lead one to expect.
     """
-    member = member[:, 1:] if member.shape[1] == 2 else member
-    sizes, others = member.sum(0), (1 - member).sum(0)
-    present = (sizes > 0) & (others > 0)
-    return (member / sizes - (1 - member) / others).where(present, 0) / present.sum().clamp_min(1)
+    columns = scores.reshape(len(scores), -1)
+    member = y if y.dim() == 2 else torch.nn.functional.one_hot(y, max(2, columns.shape[1]))
+    weight = torch.ones_like(columns[:, 0], dtype=torch.float64) if weight is None else weight
+    found = []
+    for column, own in zip(columns.T, member.T[-columns.shape[1] :].double(), strict=True):
+        place = column.unique(return_inverse=True)[1]
+        positive, negative = place.bincount(weight * own), place.bincount(weight * (1 - own))
+        found.append(positive @ (negative.cumsum(0) - negative / 2) / (positive.sum() * negative.sum()))
+    return round(float(torch.stack(found).nanmean()), 12)
 
 
-def weighted_auc(logits: Tensor, weights: Tensor) -> Tensor:
-    return 0.5 + (weights * ranks(logits if logits.dim() == 1 else logits.log_softmax(1))).sum() / len(logits)
-
-
-def balancing_weights(y: Tensor) -> Tensor:
-    """Each node's weight in a mean that counts every class alike, in float64."""
-    counts = y.bincount()
-    return 1 / (counts[y] * counts.count_nonzero()).double()
-
-
-def balanced_log_loss(logits: Tensor, y: Tensor) -> float:
-    return float(-(balancing_weights(y) * log_probabilities(logits).gather(1, y[:, None])[:, 0]).sum())
-
-
-def geary_c(z: Tensor, sim: Similarity) -> float:
+def geary_c(z: Tensor, sim: Similarity, individual: Tensor | None = None) -> Tensor:
     """IF over what it would be if similar nodes were treated no more alike than strangers. NaN for constant z."""
-    expected = float(sim.off_diagonal_sums().sum()) * float((z - z[:1]).var(0).sum()) if len(z) > 1 else 0
-    return float(ops.individual_unfairness(z.to(sim.device), sim)) / expected if expected > 0 else math.nan
+    individual = ops.individual_unfairness(z, sim) if individual is None else individual
+    moved = z - z[:1].detach()
+    return individual / (sim.total_weight() * (moved - moved.mean(0)).square().sum() / max(len(z) - 1, 1))
 
 
 def ranks(z: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,7 +10,7 @@ from fastfair._runtime import checks
 from fastfair.ops.fairness_loss import fairness_loss, terms
 from fastfair.ops.group_sum import group_sum
 from fastfair.ops.group_totals import group_totals
-from fastfair.ops.group_unfairness import Grouping, group_tensor
+from fastfair.ops.group_unfairness import Grouping
 from fastfair.ops.inputs import check_similarity
 from fastfair.similarity import Similarity
 
@@ -22,20 +23,28 @@ BETA_TIMES_PAIRS = 1.0
 class FairnessLoss(torch.nn.Module):
     """α · IF + β · (GDIF loss), the fairness terms of GUIDE (Song et al., KDD 2022).
 
-        fairness = ff.nn.FairnessLoss(ff.Similarity.from_graph(data.edge_index, data.num_nodes), data.group)
-        loss = task_loss + fairness(logits)
-
-    `group` is [N] integers, −1 for unknown. Left unset, α is 0.25 / W, where W is the sum of S off its diagonal, and β
-    is 1 / (the number of pairs of groups). A group whose members are similar to no other node has no unfairness to
+    It is called with z, `[N]` or `[N, d]`. A group whose members are similar to no other node has no unfairness to
     equalise, and is left out of the GDIF term.
+
+    Args:
+        sim: S.
+        group: Each node's group, in any form that `Groups.of` reads.
+        alpha: α. Left unset, it is 0.25 / W, where W is the sum of S off its diagonal.
+        beta: β. Left unset, it is 1 / (the number of pairs of groups).
+
+    Example:
+        >>> data = ff.datasets.synthetic(200)
+        >>> fairness = ff.nn.FairnessLoss(ff.Similarity.from_graph(data.edge_index, 200), data.group)
+        >>> fairness(torch.zeros(200)).item()
+        0.0
     """
 
     group: Tensor
 
-    def __init__(self, sim: Similarity, group: Tensor, alpha: float | None = None, beta: float | None = None) -> None:
+    def __init__(self, sim: Similarity, group: Any, alpha: float | None = None, beta: float | None = None) -> None:
         super().__init__()
         check_similarity(sim)
-        self._grouping = Grouping(sim, group_tensor(group, sim.num_nodes).to(sim.device))
+        self._grouping = Grouping(sim, group)
         self._grouping.plan(sim, torch.float32)
         self.register_buffer("group", self._grouping.group, persistent=False)
         self.sim, self.num_groups = sim, self._grouping.count
@@ -81,7 +90,7 @@ class FairnessLoss(torch.nn.Module):
 
 
 def default_alpha(sim: Similarity) -> float:
-    return ALPHA_TIMES_WEIGHT / (float(sim.off_diagonal_sums().numpy().sum()) or 1)
+    return ALPHA_TIMES_WEIGHT / (sim.total_weight() or 1)
 
 
 def _weight_by_group(sim: Similarity, group: Tensor, num_groups: int) -> Tensor:

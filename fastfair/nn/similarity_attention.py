@@ -3,7 +3,6 @@ from torch import Tensor
 
 from fastfair import ops
 from fastfair._runtime import checks
-from fastfair.ops.similarity_attention import check_dropout
 from fastfair.similarity import Similarity
 
 
@@ -14,6 +13,20 @@ class SimilarityAttention(torch.nn.Module):
 
     x is [N, in_channels]. The result is [N, heads · out_channels], or [N, out_channels] with `concat=False`, which
     averages the heads.
+
+    Args:
+        in_channels: The width of x.
+        out_channels: The width of each head.
+        heads: How many there are.
+        concat: Whether they are joined, not averaged.
+        negative_slope: LeakyReLU's.
+        dropout: The chance that each λ_ij is dropped in training.
+        bias: Whether there is one.
+
+    Example:
+        >>> sim = ff.Similarity.from_matrix(torch.ones(3, 3))
+        >>> ff.nn.SimilarityAttention(5, 8, heads=2)(torch.randn(3, 5), sim).shape
+        torch.Size([3, 16])
     """
 
     def __init__(
@@ -30,7 +43,7 @@ class SimilarityAttention(torch.nn.Module):
         self.in_channels = checks.whole_number("in_channels", in_channels, 1)
         self.out_channels = checks.whole_number("out_channels", out_channels, 1)
         self.heads = checks.whole_number("heads", heads, 1)
-        check_dropout(dropout)
+        checks.dropout(dropout)
         self.concat, self.negative_slope, self.dropout = concat, negative_slope, dropout
         self.weight = torch.nn.Parameter(torch.empty(heads * out_channels, in_channels))
         self.att_dst = torch.nn.Parameter(torch.empty(heads, out_channels))

@@ -8,12 +8,28 @@ from fastfair.ops.inputs import check_floats
 
 
 def gdif(u: Tensor) -> Tensor:
-    """Group disparity of individual fairness, Σ_{p<q} max(U_p/U_q, U_q/U_p), from U, [G]. At best G(G−1)/2."""
+    """Group disparity of individual fairness, Σ_{p<q} max(U_p/U_q, U_q/U_p). At best G(G−1)/2.
+
+    Args:
+        u: U, `[G]`.
+
+    Example:
+        >>> ff.ops.gdif(torch.tensor([1.0, 2.0])).item()
+        2.0
+    """
     return reference.gdif(_checked(u))
 
 
 def gdif_loss(u: Tensor) -> Tensor:
-    """GDIF's smooth stand-in, Σ_{p<q} (U_p/U_q − 1)² + (U_q/U_p − 1)², from U, [G]. At best 0."""
+    """GDIF's smooth stand-in, Σ_{p<q} (U_p/U_q − 1)² + (U_q/U_p − 1)². At best 0.
+
+    Args:
+        u: U, `[G]`.
+
+    Example:
+        >>> ff.ops.gdif_loss(torch.tensor([1.0, 2.0])).item()
+        1.25
+    """
     return reference.gdif_loss(_checked(u))
 
 

@@ -22,9 +22,15 @@ def gradient_distance(
 
         Σ_classes weight · Σ_layers Σ_output units  1 − u·v / (‖u‖‖v‖ + 1e-6)
 
-    The lists are what `torch.autograd.grad` returns, laid out [out, in, ...] as `torch.nn.Linear`'s are. With
-    `class_weight`, [C], each gradient has a leading class axis. "cosine" skips biases, while "squared" sums
-    (u − v)² and includes them. A pair of Nones is skipped.
+    Args:
+        synthetic: What `torch.autograd.grad` returns, laid out `[out, in, ...]` as `torch.nn.Linear`'s are.
+        real: The same. A pair of Nones is skipped.
+        class_weight: `[C]`. With it, each gradient has a leading class axis.
+        metric: "cosine", which skips biases, or "squared", which sums (u − v)² and includes them.
+
+    Example:
+        >>> ff.ops.gradient_distance([torch.eye(2)], [torch.eye(2).flip(0)]).item()
+        2.0
     """
     cosine = checks.one_of("metric", metric, ("cosine", "squared")) == "cosine"
     own, other = _matched_layers(synthetic, real, class_weight, cosine)

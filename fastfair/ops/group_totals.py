@@ -11,16 +11,16 @@ from fastfair.ops.inputs import check_embeddings, padded_embeddings
 from fastfair.ops.node_unfairness import allocate_kept, allocate_summary, node_unfairness
 from fastfair.ops.quadratic import allocate_gradient, register_quadratic
 from fastfair.similarity import Similarity
-from fastfair.similarity.pieces import Minority, Pieces
+from fastfair.similarity.by_group import Minority, SplitFactor
 from fastfair.similarity.sparse import SPARSE_SCHEMA, Sparse, split_sparse
 
 _STRUCTURE = f"SymInt num_groups, Tensor? pairs, Tensor starts, Tensor slots, {SPARSE_SCHEMA}"
-# The work on a column grows with the square of its number of pieces.
+# The work on a column grows with the square of its number of subcolumns.
 _MOST_GROUPS = 4
 
 
 #: S as it is; or rearranged by group, which spares a pass. None is for groups that have not been checked.
-Plan = Sparse | Pieces | Minority | None
+Plan = Sparse | SplitFactor | Minority | None
 
 
 def plan_for(sim: Similarity, dtype: torch.dtype, group: Tensor | None, num_groups: int) -> Plan:
@@ -29,7 +29,7 @@ def plan_for(sim: Similarity, dtype: torch.dtype, group: Tensor | None, num_grou
         return None
     operand = sim.operand(dtype)
     if sim.factored and num_groups <= _MOST_GROUPS:
-        return Pieces.whole(operand) if group is None else Pieces.split(operand, group, num_groups)
+        return SplitFactor.whole(operand) if group is None else SplitFactor.split(operand, group, num_groups)
     if sim.factored or not operand.is_symmetric():
         return operand
     return Minority.none(operand.matrix) if group is None else Minority.split(operand.matrix, group) or operand
@@ -42,11 +42,11 @@ def group_totals(
     check_embeddings(z, sim)
     if group is None:
         plan = plan_for(sim, torch.promote_types(z.dtype, torch.float32), None, 0)
-    if plan is None:
+    if plan is None or native.is_transformed():
         totals = group_sum(node_unfairness(z, sim), group, num_groups)
         return totals if pairs is None else totals[1:] / pairs
     z = padded_embeddings(z)
-    if isinstance(plan, Pieces):
+    if isinstance(plan, SplitFactor):
         return _forward(z, num_groups, pairs, plan.starts, plan.slots, *plan.factor[0], *plan.factor[1])[0]
     majority, (matrix, transpose) = plan if isinstance(plan, Minority) else (-1, plan)
     return _by_nodes(z, num_groups, pairs, group, sim.factored, majority, *matrix, *transpose)[0]
@@ -68,8 +68,8 @@ def _forward(outputs: tuple[Tensor, Tensor], z: Tensor, _: int, *structure: Any)
     f"group_unfairness_backward(Tensor grad, Tensor z, Tensor summary, {_STRUCTURE}) -> Tensor", allocate_gradient
 )
 def _backward(grad_z: Tensor, grad: Tensor, z: Tensor, summary: Tensor, _: int, *structure: Any) -> None:
-    pieces, scratch = (*split_sparse(structure[3:]), *structure[:3]), native.scratch_like(summary)
-    native.launch("group_unfairness_backward", z, *pieces, grad, summary, scratch, grad_z)
+    subcolumns, scratch = (*split_sparse(structure[3:]), *structure[:3]), native.scratch_like(summary)
+    native.launch("group_unfairness_backward", z, *subcolumns, grad, summary, scratch, grad_z)
 
 
 register_quadratic(_forward, _backward)

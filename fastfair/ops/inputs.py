@@ -40,7 +40,10 @@ def check_embeddings(z: Tensor, sim: Similarity) -> None:
 
 
 def has_kernels(device: torch.device) -> bool:
+    """Whether to use them. Otherwise the reference runs."""
     built = device.type in native.device_types
+    if native.is_transformed():
+        return False
     if torch.compiler.is_compiling() or (built and not native.fault(device)):
         return built
     if device.type not in _warned:

@@ -11,7 +11,19 @@ from fastfair.similarity.sparse import CSR_TENSORS, SPARSE_SCHEMA, split_sparse
 def node_unfairness(z: Tensor, sim: Similarity) -> Tensor:
     """How differently each node is treated from those like it: r_i = Σ_j S_ij ‖z_i − z_j‖².
 
-    z is [N] or [N, d], and the result is [N]. A factored S is never formed.
+    A factored S is never formed.
+
+    Args:
+        z: `[N]` or `[N, d]`.
+        sim: S.
+
+    Returns:
+        r, `[N]`.
+
+    Example:
+        >>> sim = ff.Similarity.from_matrix(torch.ones(3, 3))
+        >>> ff.ops.node_unfairness(torch.tensor([0.0, 1, 3]), sim).tolist()
+        [10.0, 5.0, 13.0]
     """
     check_embeddings(z, sim)
     if not has_kernels(z.device):

@@ -12,7 +12,7 @@ _PARTS = 32
 
 def norm_head(x: Tensor, bias: Tensor, norm: torch.nn.LayerNorm, head: torch.nn.Linear) -> Tensor:
     """head(ReLU(norm(x + bias))). It is one kernel in GUIDE's usual case: a CPU, width 16 and one logit."""
-    if not native.has_shortcuts(x.device) or head.weight.shape != (1, _WIDTH):
+    if not native.has_shortcuts(x.device) or native.is_transformed() or head.weight.shape != (1, _WIDTH):
         return head(norm(x + bias).relu_())
     return _NormHead.apply(x, torch.stack([bias, norm.weight, norm.bias, head.weight[0]])) + head.bias
 

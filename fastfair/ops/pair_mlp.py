@@ -51,8 +51,8 @@ class _PairMlp(torch.autograd.Function):
         native.launch("pair_mlp", hidden, _SCORE_MOMENTS, sides, None, grad, torch.stack([*affine, mean]), sums)
         passed, along = sums.sum(0)
         along, gain = along * inverse, last * affine[0]
-        tilt = gain * along * inverse / grad.numel()
-        vectors = torch.stack([*affine, gain, gain * passed / grad.numel() - mean * tilt, tilt])
+        through_variance = gain * along * inverse / grad.numel()
+        vectors = torch.stack([*affine, gain, gain * passed / grad.numel() - mean * through_variance, through_variance])
         native.launch("pair_mlp", hidden, _BACKWARD, sides, weight, grad, vectors, by_parts)
         by_weight = None
         if ctx.needs_input_grad[1]:

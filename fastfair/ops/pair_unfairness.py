@@ -13,7 +13,18 @@ _ARGUMENTS = "Tensor z, Tensor edge_index, Tensor weight"
 def pair_unfairness(z: Tensor, sim: Similarity, nodes: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """(edge_index, S_ij ‖z_i − z_j‖²) for each entry of S, or for those in the rows of `nodes`.
 
-    z is [N] or [N, d]. With `nodes`, only their rows of a factored S are formed.
+    Args:
+        z: `[N]` or `[N, d]`.
+        sim: S.
+        nodes: Node numbers or a mask. Only their rows of a factored S are formed.
+
+    Returns:
+        `[2, E]` and `[E]`.
+
+    Example:
+        >>> sim = ff.Similarity.from_matrix(torch.ones(3, 3))
+        >>> ff.ops.pair_unfairness(torch.tensor([0.0, 1, 3]), sim, [2])[1].tolist()
+        [9.0, 4.0, 0.0]
     """
     check_embeddings(z, sim)
     if not has_kernels(z.device):

@@ -30,8 +30,21 @@ def similarity_attention(
 
         λ_ij = softmax_j(S_ij · LeakyReLU(score_dst_i + score_src_j))        out_i = Σ_j λ_ij value_j
 
-    `value` is [N, d] with scores [N], or [N, H, d] with scores [N, H]. The result has its shape and dtype.
-    `dropout` drops each λ_ij with that probability; pass 0 when evaluating.
+    Args:
+        value: `[N, d]`, or `[N, H, d]` for several heads.
+        score_dst: `[N]`, or `[N, H]`.
+        score_src: The same. −∞ masks a node.
+        sim: S.
+        negative_slope: LeakyReLU's.
+        dropout: The chance that each λ_ij is dropped. Pass 0 when evaluating.
+
+    Returns:
+        A tensor of the shape and dtype of `value`.
+
+    Example:
+        >>> sim = ff.Similarity.from_matrix(torch.ones(3, 3))
+        >>> ff.ops.similarity_attention(torch.randn(3, 8), torch.randn(3), torch.randn(3), sim).shape
+        torch.Size([3, 8])
     """
     _check(value, score_dst, score_src, sim, negative_slope, dropout)
     if not has_kernels(value.device):
@@ -46,11 +59,6 @@ def similarity_attention(
     return out.view(value.shape).to(value.dtype)
 
 
-def check_dropout(dropout: float) -> None:
-    if not 0 <= dropout < 1:
-        raise ValueError(f"dropout must be at least 0 and below 1, but is {dropout}")
-
-
 def _check(value: Tensor, score_dst: Tensor, score_src: Tensor, sim: Similarity, slope: float, dropout: float) -> None:
     check_similarity(sim)
     for name, tensor in (("value", value), ("score_dst", score_dst), ("score_src", score_src)):
@@ -59,7 +67,7 @@ def _check(value: Tensor, score_dst: Tensor, score_src: Tensor, sim: Similarity,
     checks.shaped("value", value, (sim.num_nodes, "d"), (sim.num_nodes, "H", "d"))
     checks.shaped("score_dst", score_dst, tuple(value.shape[:-1]))
     checks.shaped("score_src", score_src, tuple(value.shape[:-1]))
-    check_dropout(dropout)
+    checks.dropout(dropout)
     if not -torch.inf < slope < torch.inf:
         raise ValueError(f"negative_slope must be finite, but is {slope}")
 
@@ -78,7 +86,7 @@ def _forward(outputs: tuple[Tensor, ...], *inputs: Any) -> None:
 
 
 @native.define(
-    f"similarity_attention_backward(Tensor grad, {_INPUTS}, Tensor out, Tensor tilt, Tensor softmax, {_SETTINGS})"
+    f"similarity_attention_backward(Tensor grad, {_INPUTS}, Tensor out, Tensor out_by_dst, Tensor softmax, {_SETTINGS})"
     " -> (Tensor, Tensor, Tensor)",
     lambda grad, *inputs: tuple(x.new_empty(x.shape) for x in inputs[:3]),
 )
@@ -96,10 +104,10 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None
 
 
 def _gradient(ctx: Any, grad: Tensor | None, *_: None) -> tuple[Tensor | None, ...]:
-    value, score_dst, score_src, out, tilt, softmax = ctx.saved_tensors
+    value, score_dst, score_src, out, out_by_dst, softmax = ctx.saved_tensors
     grads = (None, None, None)
     if grad is not None:
-        grads = _backward(grad, value, score_dst, score_src, out.detach(), tilt, softmax, *ctx.settings)
+        grads = _backward(grad, value, score_dst, score_src, out.detach(), out_by_dst, softmax, *ctx.settings)
     return *grads, *[None] * len(ctx.settings)
 
 
@@ -133,10 +141,10 @@ class _Sharded(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, *inputs: Any) -> Tensor:
-        out, tilt, softmax = _forward(*inputs)
+        out, out_by_dst, softmax = _forward(*inputs)
         # On a GPU, an empty row's shift is −∞.
         out, softmax = distributed.summed([out, softmax.nan_to_num(torch.nan, torch.inf, 0)])
-        ctx.save_for_backward(*inputs[:3], out, tilt, softmax)
+        ctx.save_for_backward(*inputs[:3], out, out_by_dst, softmax)
         ctx.settings = inputs[3:]
         return out
 

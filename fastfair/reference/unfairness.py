@@ -1,6 +1,7 @@
 import torch
 from torch import Tensor
 
+from fastfair.groups import group_codes
 from fastfair.reference.precision import widened
 from fastfair.similarity import Similarity
 
@@ -26,5 +27,7 @@ def individual_unfairness(z: Tensor, sim: Similarity) -> Tensor:
 
 def group_unfairness(z: Tensor, sim: Similarity, group: Tensor, num_groups: int | None = None) -> Tensor:
     """U_p = Σ_{i∈p} r_i / m_p, where m_p counts the entries in group p's rows of S."""
-    member = group == torch.arange(num_groups or int(group.max()) + 1, device=group.device)[:, None]
+    group = group_codes(group, sim.num_nodes)
+    codes = group[group >= 0].unique() if num_groups is None else torch.arange(num_groups, device=group.device)
+    member = group == codes[:, None]
     return (member * node_unfairness(z, sim)).sum(1) / (member * sim.row_lengths()).sum(1)

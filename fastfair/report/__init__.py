@@ -1,6 +1,7 @@
-"""Measures a model's scores, and reports them."""
+"""Audits a model's scores, and presents the result."""
 
 from fastfair.report.audit import audit
 from fastfair.report.report import Report
+from fastfair.report.verdict import Requirement, Verdict
 
-__all__ = ["Report", "audit"]
+__all__ = ["Report", "Requirement", "Verdict", "audit"]

@@ -1,42 +1,89 @@
 """Signs that a report's figures may not mean what they seem to."""
 
+import math
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
-import pandas as pd
 import torch
-from torch_geometric.data import Data
+from torch import Tensor
 
-from fastfair.metrics.scores import auc
+from fastfair._runtime import checks
+from fastfair.datasets.fields import Fields
+from fastfair.metrics.sample import LEAST_NODES, Sample
 
-#: Below this many test nodes, a rate's 95% interval can be wider than ±18 points.
-LEAST_TEST_NODES = 30
-_LEAK, _SAMPLE = 0.98, 5000
+_UNDEFINED = {
+    "true_positive_rate": "no true positives",
+    "false_positive_rate": "no true negatives",
+    "precision": "no positive decisions",
+}
 
 
-def about_decisions(counts: np.ndarray, by_group: pd.DataFrame) -> list[str]:
-    notes = []
-    if np.count_nonzero(counts.sum((0, 1))) == 1:
-        notes.append("The model predicts a single class, so its small gaps mean nothing.")
-    for name, size in by_group["test_nodes"].items():
-        if size < LEAST_TEST_NODES:
-            left_out = "" if size else ", and the gaps leave it out"
-            notes.append(f"Group {name} is too small to judge: it has {size} test nodes{left_out}.")
+def listed(names: Sequence[Any], most: int = 6) -> str:
+    shown = [str(name) for name in names[:most]] + ([f"{len(names) - most} more"] if len(names) > most else [])
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
+def about_scores(sample: Sample, metrics: dict[str, float], kind: str) -> list[str]:
+    notes, scores = [], sample.scores
+    assert scores is not None
+    if metrics.get("auc", 1) < 0.5:
+        notes.append(
+            f"AUC is {metrics['auc']:.3f}, below chance. Higher scores must stand for the positive label, so check "
+            "which that is, or negate them."
+        )
+    if kind == "logit" and scores.dim() == 1 and 0 <= scores.min() < scores.max() <= 1:
+        notes.append('Every score is between 0 and 1. If they are probabilities, pass kind="probability".')
+    if kind == "rank" and sample.decisions is None:
+        notes.append("Ranks make no decisions without a threshold, so there are no rates. Pass one to get them.")
+    if math.isnan(metrics.get("geary_c", 0)):
+        cause = "The scores are constant" if (scores == scores[:1]).all() else "No node is similar to another"
+        notes.append(f"{cause}, so there is no Geary's C.")
     return notes
 
 
-def about_leaks(data: Data) -> list[str]:
-    """Features that alone rank two classes with an AUC over 0.98, or whose variance the class explains as fully."""
-    nodes = (data.y >= 0).nonzero()[:, 0]
-    nodes = nodes[:: 1 + len(nodes) // _SAMPLE]
-    if data.x is None or len(nodes) < LEAST_TEST_NODES:
+def about_splits(data: Fields, nodes: Tensor, chosen: bool) -> list[str]:
+    if data.y is None or "train_mask" not in data:
         return []
-    x, (_, y, sizes) = data.x[nodes].double(), data.y[nodes].unique(return_inverse=True, return_counts=True)
-    x = x - x.mean(0)
-    between = (x.new_zeros(len(sizes), x.shape[1]).index_add(0, y, x).square() / sizes[:, None]).sum(0)
-    leaking = (between > _LEAK * x.square().sum(0)) & (x != x[0]).any(0)
-    if len(sizes) == 2:
-        leaking |= torch.tensor([abs(auc(column, y) - 0.5) > _LEAK - 0.5 for column in x.T], dtype=torch.bool)
-    names = getattr(data, "feature_names", range(x.shape[1]))
-    return [
-        f"Feature {names[place]!r} all but equals the label. If it is not known before the decision, leave it out."
-        for place in leaking.nonzero()[:5, 0].tolist()
-    ]
+    trained = int(torch.isin(nodes, checks.node_numbers("data.train_mask", data.train_mask, data.num_nodes)).sum())
+    which = "measured" if chosen else "test"
+    return (
+        [f"{trained:,} of the {len(nodes):,} {which} nodes were trained on, which flatters the model."]
+        if trained
+        else []
+    )
+
+
+def about_groups(sample: Sample, by_group: Any) -> list[str]:
+    notes = []
+    if sample.decisions is not None and len(sample.decisions.unique()) == 1:
+        notes.append("The model predicts a single class, so its small gaps mean nothing.")
+    if sample.groups is None:
+        return [*notes, "The data has no groups, so there are no gaps."]
+    names = np.array(sample.groups.names, object)
+    if small := [f"{name} ({size})" for name, size in zip(names, sample.sizes, strict=True) if size < LEAST_NODES]:
+        effect = "They set none of the gaps" if sample.judged.sum() > 1 else "The gaps are therefore no evidence"
+        notes.append(
+            f"Some groups are too small to judge, with under {LEAST_NODES} test nodes: {listed(small)}. {effect}."
+        )
+    for key, lack in _UNDEFINED.items():
+        if key in by_group and len(some := names[by_group[key].isna().to_numpy() & (sample.sizes > 0)]):
+            notes.append(
+                f"The {key.replace('_', ' ')} is undefined for group {listed(some)}, with {lack}. Its gap leaves that out."
+            )
+    if sample.num_classes > 2 and sample.labels is not None and sample.decisions is not None:
+        recall = sample.rate("recall").value[sample.compared]
+        if len(some := names[sample.compared][(np.isnan(recall) & ~np.isnan(recall).all(0)).any(1)]):
+            notes.append(f"Group {listed(some)} lacks a class, so its true positive rate for that class is undefined.")
+    if "unfairness" in by_group and len(some := names[by_group["unfairness"].isna().to_numpy()]):
+        notes.append(f"Group {listed(some)} has no pairs in S, so GDIF leaves it out.")
+    return notes
+
+
+def merged_notes(reports: dict[str, Any]) -> list[str]:
+    """Each note once, with the names of the reports that have it unless they all do."""
+    owners: dict[str, list[str]] = {}
+    for name, report in reversed(reports.items()):
+        for note in report.notes:
+            owners.setdefault(note, []).append(name)
+    return [note if len(names) == len(reports) else f"{', '.join(names)}: {note}" for note, names in owners.items()]

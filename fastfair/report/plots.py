@@ -12,10 +12,12 @@ import numpy as np
 import torch
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator
 from torch import Tensor
 
+from fastfair.metrics import METRICS
+
 COLOURS = ["#8a94a3", "#1f6fb5", "#d97a1e", "#3b9463"]
+MARKERS = "osD^vP*X<>"
 STYLE: Any = {
     "font.size": 9,
     "font.family": "sans-serif",
@@ -29,7 +31,7 @@ STYLE: Any = {
 }
 
 
-def _chart(draw: Callable[..., None]) -> Callable[..., str]:
+def chart(draw: Callable[..., None]) -> Callable[..., str]:
     @wraps(draw)
     def image(*arguments: Any) -> str:
         # The browser draws the text, so a glyph that matplotlib's font lacks does not matter.
@@ -47,7 +49,7 @@ def _label(name: object) -> str:
     return text if len(text) <= 32 else text[:31] + "…"
 
 
-@_chart
+@chart
 def spread(figure: Figure, groups: list[str], models: dict[str, list[np.ndarray]]) -> None:
     """A box for each group and model, from the 25th to the 75th percentile, with whiskers to the 5th and 95th."""
     figure.set_figheight(0.9 + 0.26 * len(groups) * len(models))
@@ -59,7 +61,15 @@ def spread(figure: Figure, groups: list[str], models: dict[str, list[np.ndarray]
         ).T
         y = np.arange(len(groups)) - 0.4 + height * (place + 0.5)
         axes.hlines(y, low, high, colour)
-        axes.barh(y, third - first, height * 0.75, first, color=colour, label=_label(name))
+        axes.barh(
+            y,
+            third - first,
+            height * 0.75,
+            first,
+            color=colour,
+            hatch=("", "///", "xxx")[(len(models) - 1 - place) % 3],
+            label=_label(name),
+        )
         axes.vlines(median, y - height * 0.37, y + height * 0.37, "white", zorder=3)
     axes.set_yticks(range(len(groups)), map(_label, groups))
     axes.invert_yaxis()
@@ -68,25 +78,53 @@ def spread(figure: Figure, groups: list[str], models: dict[str, list[np.ndarray]
         figure.legend(loc="outside right upper")
 
 
-@_chart
+@chart
+def calibration(figure: Figure, curve: Any) -> None:
+    """Of all nodes, and of the largest groups."""
+    figure.set_size_inches(4.4, 4.6)
+    axes, curve = figure.subplots(), curve[curve["nodes"] >= 10]
+    axes.plot([0, 1], [0, 1], ":", color=COLOURS[0])
+    largest = curve.groupby("group")["nodes"].sum().nlargest(6).index
+    for marker, name in zip(MARKERS, [None, *largest], strict=False):
+        own = curve[curve["group"].isna() if name is None else curve["group"] == name]
+        style = {"color": "black", "label": "All"} if name is None else {"label": _label(name), "linewidth": 0.8}
+        axes.plot(own["probability"], own["observed"], marker=marker, markersize=4, **style)
+    axes.set(xlabel="Mean probability", ylabel="Share observed")
+    figure.legend(loc="outside lower center", ncols=2)
+
+
+@chart
 def trade_off(figure: Figure, points: Any) -> None:
+    """A panel for each kind of fairness. Rows with a `traces` are joined by a line in that panel alone."""
     figure.set_figheight(3.6)
-    axes, markers = figure.subplots(), iter(zip("sD^", (COLOURS[0], *COLOURS[2:]), strict=True))
-    for method, own in points.sort_values("geary_c").groupby("method"):
-        marker, colour = ("o-", COLOURS[1]) if method == "FairClassifier" else next(markers)
-        axes.plot(own["geary_c"], own["auc"], marker, color=colour, label=method)
-    axes.set(xlabel="Geary's C", ylabel="AUC on the test nodes", xscale="log")
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.xaxis.set_minor_formatter("")
-    axes.legend()
+    panels = {key: METRICS[key].label for key in ("geary_c_ranks", "delta_sp", "delta_mean") if key in points}
+    panels = panels or {"accuracy": "Accuracy"}
+    quality = next(key for key in ("auc", "r2") if key in points)
+    row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    for axes, (key, label) in zip(row, panels.items(), strict=True):
+        for place, (method, own) in enumerate(points.sort_values(key).groupby("method")):
+            traces = own.get("traces")
+            line = traces is not None and traces.notna().any()
+            own = own[traces == key] if line else own
+            style = MARKERS[place % len(MARKERS)] + "-" * int(line)
+            axes.plot(own[key], own[quality], style, color=f"C{place}", label=_label(method))
+        axes.set(xlabel=label, xlim=(0, None))
+    row[0].set(ylabel=f"{METRICS[quality].label} on the test nodes")
+    figure.legend(*row[0].get_legend_handles_labels(), loc="outside right upper")
 
 
-@_chart
+@chart
 def curves(figure: Figure, stages: dict[str, Tensor]) -> None:
     for axes, (name, losses) in zip(figure.subplots(1, len(stages), squeeze=False)[0], stages.items(), strict=True):
         for column, label, colour in zip(losses.T, ("training", "validation"), COLOURS[1:], strict=False):
-            axes.plot(range(1, len(column) + 1), column.numpy(), label=label, color=colour, linewidth=1.2)
+            axes.plot(
+                range(1, len(column) + 1),
+                column.numpy(),
+                "-" if label == "training" else "--",
+                label=label,
+                color=colour,
+                linewidth=1.2,
+            )
         # The first epochs can be far above the rest.
         low, high = float(losses.min()), float(losses.quantile(0.98))
         axes.set(
@@ -99,7 +137,7 @@ def curves(figure: Figure, stages: dict[str, Tensor]) -> None:
             axes.legend()
 
 
-@_chart
+@chart
 def small_graph(figure: Figure, graph: Any, classes: list[str]) -> None:
     """Nodes around a circle, class after class, with the heaviest edges: three for each node."""
     figure.set_figheight(5)
@@ -122,6 +160,7 @@ def small_graph(figure: Figure, graph: Any, classes: list[str]) -> None:
             up,
             s=min(90, 4000 / len(y)),
             color=colour,
+            marker=MARKERS[label % len(MARKERS)],
             zorder=3,
             label=_label(classes[label]),
         )

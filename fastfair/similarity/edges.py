@@ -18,6 +18,21 @@ def check_num_nodes(num_nodes: Any) -> int:
     return count
 
 
+def as_edges(edge_index: Any, edge_weight: Any = None) -> tuple[Tensor, Tensor | None]:
+    """edge_index and any weights. In its place may stand a sparse adjacency, which is transposed as in PyG."""
+    weight = None
+    if hasattr(edge_index, "coo"):
+        *ends, weight = edge_index.coo()
+        edge_index = torch.stack(ends[::-1])
+    elif hasattr(edge_index, "tocsr") or (isinstance(edge_index, Tensor) and edge_index.layout != torch.strided):
+        device = edge_index.device if isinstance(edge_index, Tensor) else "cpu"
+        pairs, weight, _ = matrix_entries(edge_index)
+        edge_index, weight = pairs.flip(0).to(device), weight.to(device)
+    if edge_weight is not None:
+        weight = checks.as_tensor("edge_weight", edge_weight)
+    return checks.as_tensor("edge_index", edge_index), weight
+
+
 def check_edge_index(edge_index: Any, num_nodes: int) -> Tensor:
     edge_index = checks.integers("edge_index", edge_index).cpu()
     checks.shaped("edge_index", edge_index, (2, "E"))

@@ -1,13 +1,12 @@
 """Forms S from neighbourhoods, with the native builder. Everything here is on the CPU, in float64."""
 
-import os
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from fastfair._runtime import distributed, native
+from fastfair._runtime import distributed, memory, native
 from fastfair.similarity.sparse import SPARSE_SCHEMA, Csr, Sparse, split_sparse
 
 
@@ -54,10 +53,10 @@ def form_rows(factor: Sparse, rows: Tensor, lengths: Tensor, dtype: torch.dtype,
 
 
 def _refuse_if_too_large(entries: int, dtype: torch.dtype) -> None:
-    needed, memory = entries * (4 + dtype.itemsize), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if needed > memory * 3 // 4:
+    needed, limit = entries * (4 + dtype.itemsize), memory.limit()
+    if needed > limit * 3 // 4:
         raise MemoryError(
-            f"S has {entries:,} entries and needs {needed / 1e9:,.1f} GB, over three quarters of this machine's "
-            f"{memory / 1e9:,.1f} GB. Keep each node's nearest, with Similarity.from_graph(..., top_k=100) or "
-            "--top-k 100; or use FairClassifier, which never forms S."
+            f"S has {entries:,} entries and needs {needed / 1e9:,.1f} GB, over three quarters of the "
+            f"{limit / 1e9:,.1f} GB that this process may use. Keep each node's nearest, with "
+            "Similarity.from_graph(..., top_k=100) or --top-k 100; or use FairClassifier, which never forms S."
         )

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 _BLOCK = 256
-_MOST_TEAMS = 32
+_MOST_GROUPS = 32
 #: A row with up to the first number of entries gets 8 threads, up to the second a warp, and beyond that a block.
 LIMITS = (32, 512)
 
@@ -14,18 +14,18 @@ def needs_schedule(device: torch.device) -> bool:
 
 
 def schedule_for(offsets: Tensor) -> Tensor:
-    """A line for each block of threads: the size of its teams, and then each team's row, or −1 for none.
+    """A line for each block of threads: the size of its groups, and then each group's row, or −1 for none.
 
     Long rows come first, so that none is left running alone at the end.
     """
     if not needs_schedule(offsets.device):
-        return offsets.new_empty(0, 1 + _MOST_TEAMS, dtype=torch.int32)
+        return offsets.new_empty(0, 1 + _MOST_GROUPS, dtype=torch.int32)
     lengths, rows = offsets.diff().sort(descending=True, stable=True)
     bins = rows.int().tensor_split([int((lengths > limit).sum()) for limit in reversed(LIMITS)])
     lines = []
-    for team_size, binned in zip((_BLOCK, 32, 8), bins, strict=True):
-        teams = _BLOCK // team_size
-        blocks = torch.nn.functional.pad(binned, (0, -len(binned) % teams), value=-1).view(-1, teams)
-        blocks = torch.nn.functional.pad(blocks, (0, _MOST_TEAMS - teams), value=-1)
-        lines.append(torch.nn.functional.pad(blocks, (1, 0), value=team_size))
+    for group_size, binned in zip((_BLOCK, 32, 8), bins, strict=True):
+        groups = _BLOCK // group_size
+        blocks = torch.nn.functional.pad(binned, (0, -len(binned) % groups), value=-1).view(-1, groups)
+        blocks = torch.nn.functional.pad(blocks, (0, _MOST_GROUPS - groups), value=-1)
+        lines.append(torch.nn.functional.pad(blocks, (1, 0), value=group_size))
     return torch.cat(lines)

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +33,11 @@ class Similarity:
     """A sparse N×N similarity S ≥ 0, which need not be symmetric. Build one with a `from_` method.
 
     It lives on the device of the tensors that it was built from, and never changes.
+
+    Example:
+        >>> path = torch.tensor([[0, 1], [1, 2]])
+        >>> ff.Similarity.from_graph(path, 3).nnz
+        9
     """
 
     def __init__(self, held: Sparse, factored: bool, dtype: torch.dtype, device: torch.device) -> None:
@@ -52,9 +58,11 @@ class Similarity:
         self._matrices: dict[torch.dtype, Sparse] = {}
         self._row_lengths: Tensor | None = None
         self._off_diagonal: Tensor | None = None
+        self._total_weight: float | None = None
         self.operand(dtype)
 
     @classmethod
+    @native.untransformed()
     def from_graph(
         cls,
         edge_index: Tensor,
@@ -66,15 +74,27 @@ class Similarity:
     ) -> Similarity:
         """The "cosine" or "jaccard" similarity between the rows of the symmetrised A + I.
 
-        Repeated edges, one-way edges and self loops change nothing. With weights, Jaccard is Σ min / Σ max.
-        `top_k` keeps that many entries of each row, counting the diagonal. Ties go to the lower index, and the
-        result is not symmetrised. With `sharded`, each rank of torch.distributed holds a share of the rows, and all
-        must call the ops together, on the same input.
+        Repeated edges, one-way edges and self loops change nothing.
+
+        Args:
+            edge_index: `[2, E]`, or a sparse adjacency.
+            num_nodes: N.
+            edge_weight: `[E]`. With weights, Jaccard is Σ min / Σ max.
+            metric: "cosine" or "jaccard".
+            top_k: Keeps that many entries of each row, counting the diagonal. Ties go to the lower index, and the
+                result is not symmetrised.
+            sharded: Whether each rank of torch.distributed holds a share of the rows. All must then call the ops
+                together, on the same input.
+
+        Example:
+            >>> path = torch.tensor([[0, 1], [1, 2]])
+            >>> ff.Similarity.from_graph(path, 3, top_k=2).nnz
+            6
         """
         num_nodes = edges.check_num_nodes(num_nodes)
         jaccard = checks.one_of("metric", metric, ("cosine", "jaccard")) == "jaccard"
         top_k = None if top_k is None else checks.whole_number("top_k", top_k, 1)
-        edge_weight = None if edge_weight is None else checks.as_tensor("edge_weight", edge_weight)
+        edge_index, edge_weight = edges.as_edges(edge_index, edge_weight)
         adjacency, dtype = edges.adjacency(edge_index, num_nodes, edge_weight), edges.weight_dtype(edge_weight)
         held = Sparse(adjacency, adjacency) if jaccard else overlap.cosine_factor(adjacency)
         factored = not jaccard and top_k is None
@@ -89,8 +109,18 @@ class Similarity:
         return sim
 
     @classmethod
+    @native.untransformed()
     def from_features(cls, x: Tensor, k: int = 10) -> Similarity:
-        """The cosine between rows of x, [N, D]. Each row keeps k entries as `top_k` does, and only positive ones."""
+        """The cosine between rows of x, [N, D]. Each row keeps k entries as `top_k` does, and only positive ones.
+
+        Args:
+            x: The features.
+            k: The most entries in a row. Past 10,000 rows they are found approximately.
+
+        Example:
+            >>> ff.Similarity.from_features(torch.rand(50, 4), k=5).nnz
+            250
+        """
         x, k = checks.as_tensor("x", x), checks.whole_number("k", k, 1)
         checks.constant("x", x)
         checks.shaped("x", x, ("N", "D"))
@@ -102,16 +132,37 @@ class Similarity:
         return sim
 
     @classmethod
+    @native.untransformed()
     def from_edges(cls, edge_index: Tensor, weight: Tensor, num_nodes: int) -> Similarity:
-        """S[edge_index[0], edge_index[1]] = weight. Zeros are dropped, and a repeated pair is an error."""
+        """S[edge_index[0], edge_index[1]] = weight. Zeros are dropped, and a repeated pair is an error.
+
+        Args:
+            edge_index: `[2, E]`.
+            weight: `[E]`, not negative.
+            num_nodes: N.
+
+        Example:
+            >>> path = torch.tensor([[0, 1], [1, 2]])
+            >>> ff.Similarity.from_edges(path, torch.ones(2), 3).nnz
+            2
+        """
         num_nodes = edges.check_num_nodes(num_nodes)
         pairs = edges.check_edge_index(edge_index, num_nodes)
         matrix = edges.explicit(pairs, edges.check_weight("weight", weight, pairs.shape[1]), num_nodes)
         return cls._explicit(matrix, _device_of(edge_index))
 
     @classmethod
+    @native.untransformed()
     def from_matrix(cls, matrix: Any) -> Similarity:
-        """S from a square matrix: SciPy sparse, torch sparse or dense, or NumPy."""
+        """S from a square matrix: SciPy sparse, torch sparse or dense, or NumPy.
+
+        Args:
+            matrix: `[N, N]`, not negative.
+
+        Example:
+            >>> ff.Similarity.from_matrix(torch.eye(3)).nnz
+            3
+        """
         return cls._explicit(edges.explicit(*edges.matrix_entries(matrix)), _device_of(matrix))
 
     @classmethod
@@ -148,7 +199,8 @@ class Similarity:
             return torch.stack([matrix.rows(), matrix.columns]), matrix.weights.clone()
         nodes = checks.node_numbers("nodes", nodes, self.num_nodes).to(self.device)
         if self.factored and (self.sharded or dtype not in self._matrices):
-            rows = overlap.form_rows(self._held, nodes.cpu(), self.row_lengths()[nodes].cpu(), dtype)
+            with native.untransformed():
+                rows = overlap.form_rows(self._held, nodes.cpu(), self.row_lengths()[nodes].cpu(), dtype)
             rows = rows.to(self.device, dtype)
             return torch.stack([rows.per_entry(nodes), rows.columns]), rows.weights
         matrix = self.matrix(dtype).matrix
@@ -159,6 +211,7 @@ class Similarity:
         edge_index[1] = matrix.columns.index_select(0, entries)
         return edge_index, matrix.weights.index_select(0, entries)
 
+    @native.untransformed()
     def subgraph(self, nodes: Tensor) -> Similarity:
         """S restricted to these nodes, in this order. A factored S stays factored."""
         if not self.factored:
@@ -189,11 +242,12 @@ class Similarity:
     def matrix(self, dtype: torch.dtype) -> Sparse:
         """S as the kernels read it."""
         if dtype not in self._matrices:
-            held = self._held
-            if self.factored:
-                formed = overlap.form(held, self.row_lengths().cpu(), dtype, sharded=self.sharded)
-                held = Sparse(formed, formed)
-            self._matrices[dtype] = held.to(self.device, dtype)
+            with native.untransformed():
+                held = self._held
+                if self.factored:
+                    formed = overlap.form(held, self.row_lengths().cpu(), dtype, sharded=self.sharded)
+                    held = Sparse(formed, formed)
+                self._matrices[dtype] = held.to(self.device, dtype)
         return self._matrices[dtype]
 
     def operand(self, dtype: torch.dtype) -> Sparse:
@@ -201,16 +255,19 @@ class Similarity:
         if not self.factored:
             return self.matrix(dtype)
         if dtype not in self._factors:
-            self._factors[dtype] = self._held.to(self.device, dtype)
+            with native.untransformed():
+                self._factors[dtype] = self._held.to(self.device, dtype)
         return self._factors[dtype]
 
     def row_lengths(self) -> Tensor:
         """The number of entries in each row of S, [N]."""
         if self._row_lengths is None:
-            lengths = overlap.count_similar(self._held) if self.factored else self._held.matrix.lengths()
-            self._row_lengths = lengths.to(self.device)
+            with native.untransformed():
+                lengths = overlap.count_similar(self._held) if self.factored else self._held.matrix.lengths()
+                self._row_lengths = lengths.to(self.device)
         return self._row_lengths
 
+    @native.untransformed()
     def off_diagonal_sums(self) -> Tensor:
         """The sum of each row of S without its diagonal: [N], in float64 on the CPU."""
         if self._off_diagonal is None:
@@ -223,6 +280,12 @@ class Similarity:
             sums = matrix.row_sums(weights)
             self._off_diagonal = distributed.summed([sums.to(self.device)])[0].cpu() if self.split() else sums
         return self._off_diagonal
+
+    def total_weight(self) -> float:
+        """W, the sum of S off its diagonal."""
+        if self._total_weight is None:
+            self._total_weight = math.fsum(self.off_diagonal_sums().tolist())
+        return self._total_weight
 
     def split(self) -> bool:
         """Whether `operand` is only this rank's share."""

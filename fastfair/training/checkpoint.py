@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from fastfair import __version__
-from fastfair._runtime import archive, distributed
+from fastfair._runtime import archive, devices, distributed
 from fastfair._runtime.files import PathLike, check_writable
 
 SECONDS_BETWEEN_SAVES = 5.0
@@ -47,9 +47,7 @@ class Checkpoint:
         self._path = Path(f"{prefix}-{stage}.safetensors") if keeps else None
         _used.update([self._path] if self._path else [])
         self._state, self._saved_at = state, time.monotonic()
-        device = state[0].device
-        gpu = [torch.cuda.default_generators[device.index]] if device.type == "cuda" else []
-        self._generators = [torch.default_generator, *gpu]
+        self._generators = devices.generators(state[0].device)
 
     @torch.no_grad()
     def restore(self) -> int:

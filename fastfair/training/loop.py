@@ -1,12 +1,12 @@
-"""The training loop of every classifier."""
+"""The one loop that trains a network and keeps its best epoch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
-from fastfair._runtime import distributed
+from fastfair._runtime import devices, distributed
 from fastfair.training.checkpoint import Checkpoint
 from fastfair.training.optimizer import Adam
 
@@ -19,47 +19,97 @@ Progress = Callable[[str, int, int], None]
 _EPOCHS_BETWEEN_READS = 50
 
 
+def tell(progress: Progress | None, stage: str, done: int, total: int) -> None:
+    """Reports progress, and lets a fit in another thread take its turn."""
+    with devices.outside_seed():
+        if progress:
+            progress(stage, done, total)
+
+
+def validated(network: torch.nn.Module, objective: Objective, modeless: bool) -> Objective:
+    """Takes the validation loss from a second pass in evaluation mode, if the mode matters."""
+
+    def both() -> tuple[Tensor, Tensor]:
+        return objective()[0], _evaluating(network, lambda: objective()[1])
+
+    return objective if modeless else both
+
+
+def _evaluating(network: torch.nn.Module, measure: Callable[[], Tensor]) -> Tensor:
+    network.eval()
+    with torch.no_grad():
+        value = measure()
+    network.train()
+    return value
+
+
 @dataclass
 class Trainer:
     """Runs the stages of one fit with Adam."""
 
     learning_rate: float
     weight_decay: float
+    #: A stage stops once this many epochs have passed since its best.
+    patience: int | None = None
     progress: Progress | None = None
     cuda_graph: bool = False
     checkpoint_prefix: str | None = None
     #: Whether all ranks of torch.distributed train this one model.
     shared: bool = False
-    #: Whether the rate falls towards 0 over the last third of a stage.
-    cools: bool = False
+    #: From the epochs done, how many pass before the losses are next read.
+    interval: Callable[[int], int] = lambda done: _EPOCHS_BETWEEN_READS
     #: For each stage, the training and validation loss of each epoch: [epochs, 2].
     history: dict[str, Tensor] = field(default_factory=dict)
 
     def run(
-        self, name: str, network: torch.nn.Module, objective: Objective, epochs: int, keep_from: int | None
+        self,
+        name: str,
+        network: torch.nn.Module,
+        objective: Objective,
+        epochs: int,
+        keep_from: int | None = 0,
+        *,
+        rates: Tensor | None = None,
+        validate: Callable[[], Tensor] | None = None,
     ) -> None:
-        """Leaves `network` at its lowest validation loss from epoch `keep_from` on, or at its last if that is None."""
+        """Leaves `network` at its lowest validation loss from epoch `keep_from` on, or at its last if that is None.
+
+        `rates` has a rate for each epoch. `validate` takes the place of the objective's validation loss, and is
+        called only when the losses are read.
+        """
         parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        optimizer, rates = Adam(parameters, self.learning_rate, self.weight_decay), None
-        if self.cools:
-            rates = self.learning_rate * torch.linspace(3, 0.02, epochs, device=parameters[0].device).clamp_max(1)
-        stage = Stage(network.train(), optimizer, objective, epochs, keep_from, rates, self.shared)
+        optimizer = Adam(parameters, self.learning_rate, self.weight_decay)
+        stage = Stage(
+            network.train(), optimizer, objective, epochs, None if validate else keep_from, rates, self.shared
+        )
         checkpoint = Checkpoint(self.checkpoint_prefix, name, stage.state(), self.shared)
         first, run_epoch = checkpoint.restore(), stage.run_epoch
-        for start in range(first, epochs, _EPOCHS_BETWEEN_READS):
-            stop = min(start + _EPOCHS_BETWEEN_READS, epochs)
-            if self.cuda_graph and start == first + _EPOCHS_BETWEEN_READS:
-                run_epoch = stage.captured()
-            for _ in range(start, stop):
+        done, captured = first, False
+        for start, done in self._stretches(stage, first, epochs):
+            if self.cuda_graph and not captured and start >= first + 3:
+                run_epoch, captured = stage.captured(), True
+            for _ in range(start, done):
                 run_epoch()
-            _check_finite(name, stage.losses[start:stop], start)
-            checkpoint.reached(stop, epochs)
-            if self.progress:
-                self.progress(name, stop, epochs)
+            _check_finite(name, stage.losses[start:done], start)
+            if validate:
+                stage.keep_if_better(_evaluating(network, validate), 0)
+            total = done if self._has_stalled(stage, done) else epochs
+            checkpoint.reached(done, total)
+            tell(self.progress, name, done, total)
         if keep_from is not None:
             torch._foreach_copy_(stage.current, stage.best)
         network.eval()
-        self.history[name] = stage.losses.cpu()
+        self.history[name] = stage.losses[:done].cpu()
+
+    def _stretches(self, stage: "Stage", done: int, epochs: int) -> Iterator[tuple[int, int]]:
+        while done < epochs and not self._has_stalled(stage, done):
+            start, done = done, min(epochs, done + self.interval(done))
+            yield start, done
+
+    def _has_stalled(self, stage: "Stage", done: int) -> bool:
+        if self.patience is None or stage.keep_from is None:
+            return False
+        return done - max(int(stage.best_epoch), stage.keep_from) > self.patience
 
 
 class Stage:
@@ -81,11 +131,20 @@ class Stage:
         device = self.current[0].device
         self.lowest = torch.full((), torch.inf, device=device)
         self.epoch = torch.zeros(1, dtype=torch.long, device=device)
+        self.best_epoch = torch.zeros((), dtype=torch.long, device=device)
         self.losses = torch.zeros(epochs, 2, device=device)
         self.rates, self.shared = rates, shared
 
     def state(self) -> list[Tensor]:
-        return [*self.current, *self.best, self.lowest, self.epoch, self.losses, *self.optimizer.state()]
+        return [
+            *self.current,
+            *self.best,
+            self.lowest,
+            self.best_epoch,
+            self.epoch,
+            self.losses,
+            *self.optimizer.state(),
+        ]
 
     def captured(self) -> Callable[[], None]:
         """Records an epoch as a CUDA graph, without running it. Earlier epochs must have filled all caches."""
@@ -93,6 +152,13 @@ class Stage:
         with torch.cuda.device(self.epoch.device), torch.cuda.graph(graph):
             self.run_epoch()
         return graph.replay
+
+    @torch.no_grad()
+    def keep_if_better(self, validation: Tensor, first_epoch: int) -> None:
+        better = (validation.to(self.lowest) < self.lowest) & (self.epoch[0] >= first_epoch)
+        now = validation.to(self.lowest), self.epoch[0], *self.current
+        for value, kept in zip(now, (self.lowest, self.best_epoch, *self.best), strict=True):
+            torch.where(better, value, kept, out=kept)
 
     def run_epoch(self) -> None:
         loss, validation = self.objective()
@@ -104,11 +170,7 @@ class Stage:
         with torch.no_grad():
             self.losses.index_copy_(0, self.epoch, torch.stack([loss, validation]).to(self.losses)[None])
             if self.keep_from is not None:
-                better = (validation < self.lowest) & (self.epoch[0] >= self.keep_from)
-                for now, kept in zip(
-                    (validation.to(self.lowest), *self.current), (self.lowest, *self.best), strict=True
-                ):
-                    torch.where(better, now, kept, out=kept)
+                self.keep_if_better(validation, self.keep_from)
             if self.rates is not None:
                 self.optimizer.rate = self.rates.index_select(0, self.epoch)[0].float()
             self.epoch += 1

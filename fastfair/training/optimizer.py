@@ -1,20 +1,22 @@
-"""Adam on torch's fused kernel. torch.optim's wrapper around it costs more than a whole step on a tiny graph."""
+"""Adam on torch's fused kernel, and L-BFGS. The class around that kernel costs more than a step on a tiny graph."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 
 class Adam:
     def __init__(self, parameters: Iterable[Tensor], rate: float | Tensor, weight_decay: float = 0.0) -> None:
         self.parameters, self.rate, self.weight_decay = list(parameters), rate, weight_decay
         self._means, self._squares = ([torch.zeros_like(x) for x in self.parameters] for _ in range(2))
-        self._steps = torch.zeros((), device=self.parameters[0].device)
+        # The CUDA kernel reads these as float32, whatever the default dtype.
+        self._steps = [x.new_zeros((), dtype=torch.float32) for x in self.parameters]
 
     def state(self) -> list[Tensor]:
         """The tensors that a checkpoint must hold, apart from the parameters."""
-        return [self._steps, *self._means, *self._squares]
+        return [*self._steps, *self._means, *self._squares]
 
     def gradients(self, loss: Tensor) -> Sequence[Tensor]:
         return torch.autograd.grad(loss, self.parameters, materialize_grads=True)
@@ -24,18 +26,17 @@ class Adam:
 
     @torch.no_grad()
     def step(self, gradients: Sequence[Tensor]) -> None:
-        self._steps += 1
-        torch._fused_adam_(
+        # The kernel reads the memory of each in step.
+        pairs = zip(gradients, self.parameters, strict=True)
+        gradients = [g if g.stride() == x.stride() else torch.empty_like(x).copy_(g) for g, x in pairs]
+        adam(
             self.parameters,
-            # The kernel walks the memory of each in step.
-            [
-                g if g.stride() == x.stride() else torch.empty_like(x).copy_(g)
-                for g, x in zip(gradients, self.parameters, strict=True)
-            ],
+            gradients,
             self._means,
             self._squares,
             [],
-            [self._steps] * len(self.parameters),
+            self._steps,
+            fused=True,
             lr=self.rate,
             beta1=0.9,
             beta2=0.999,
@@ -44,3 +45,19 @@ class Adam:
             amsgrad=False,
             maximize=False,
         )
+
+
+def minimize(loss: Callable[[Tensor], Tensor], start: Tensor, iterations: int, tolerance: float = 1e-9) -> Tensor:
+    """By L-BFGS, for a smooth function of few numbers. It stops once a step gains less than `tolerance`."""
+    x = start.detach().clone().requires_grad_()
+    optimizer = torch.optim.LBFGS(
+        [x], max_iter=iterations, history_size=20, tolerance_change=tolerance, line_search_fn="strong_wolfe"
+    )
+
+    def evaluate() -> Tensor:
+        value = loss(x)
+        (x.grad,) = torch.autograd.grad(value, x)
+        return value.detach()
+
+    optimizer.step(evaluate)
+    return x.detach()

@@ -9,7 +9,7 @@ import fastfair as ff
 from fastfair.condensation.budget import apportion
 
 METHODS = ["gcond", "doscond", "random"]
-QUICK = {"epochs": 12, "outer_steps": 3, "adjacency_channels": 16, "hidden_channels": 8}
+QUICK = {"epochs": 12, "outer_steps": 3, "adjacency_channels": 16, "hidden_channels": 8, "sparsify": False}
 
 
 def same(first, second):
@@ -84,7 +84,6 @@ def test_defaults_work_at_any_scale(method, scale, classes):
         ({"method": "random", "fairness": "parity"}, "cannot take fairness"),
         ({"method": "gcnd"}, "Did you mean 'gcond'"),
         ({"fairness_weight": -1}, "fairness_weight must be"),
-        ({"feature_rat": 1}, "Did you mean 'feature_rate'"),
         ({"upstream": GCN(12, 8, 2, 5)}, "must give 2 logits"),
         ({"upstream": GCN(12, 8, 2, 2, cached=True)}, "cached=True"),
     ],

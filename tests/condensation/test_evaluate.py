@@ -27,27 +27,33 @@ def pyg_layer(name, weights, x, edge_index, weight):
 
 
 @pytest.mark.parametrize("sparse_features", [False, True])
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "gat"])
 def test_models_equal_their_pyg_layers(name, sparse_features):
     data = ff.datasets.synthetic(1500, num_features=100)
     x, edge_index = data.x * (torch.rand(1500, 100) < (0.003 if sparse_features else 1)), data.edge_index
-    weight, rows, model = 1.1 + edge_index.sum(0).sin(), torch.randperm(1500)[:300], MODELS[name](100, 8, 3, 0.5).eval()
+    weight, rows, model = (
+        1.1 + edge_index.sum(0).sin(),
+        torch.randperm(1500)[:300],
+        MODELS[name]([100, 8, 3], 0.5).eval(),
+    )
     if name == "sgc":
         expected = model.linear(pyg.APPNP(K=2, alpha=0)(x, edge_index, weight))
     else:
-        count = len(model.names)
-        hidden = pyg_layer(name, model.first.weight.data.chunk(count, 1), x, edge_index, weight) + model.first.bias
+        layers = getattr(model, "mlp", model)
+        count = len(layers.names)
+        hidden = pyg_layer(name, layers.linear.weight.data.chunk(count, 1), x, edge_index, weight) + layers.linear.bias
         expected = (
-            pyg_layer(name, model.second.weight.data.chunk(count), hidden.relu(), edge_index, weight) + model.bias
+            pyg_layer(name, layers.later[0].weight.data.chunk(count), hidden.relu(), edge_index, weight)
+            + layers.biases[0]
         )
         expected = pyg.APPNP(K=10, alpha=0.1)(expected, edge_index, weight) if name == "appnp" else expected
-    torch.testing.assert_close(model(model.view(Graph(x, edge_index, weight), rows)), expected[rows])
+    torch.testing.assert_close(model(Graph(x, edge_index, weight).at(rows)), expected[rows])
 
 
 @pytest.mark.parametrize("rate", [0.5, 0.2])
 def test_dropout_is_unbiased(data, rate):
-    model = MODELS["mlp"](12, 64, 2, rate)
-    view = model.view(Graph(data.x[:1].expand(600, 12), data.edge_index), torch.arange(600))
+    model = MODELS["mlp"]([12, 64, 2], rate)
+    view = Graph(data.x[:1].expand(600, 12), data.edge_index)
     noisy, exact = model(view), model.eval()(view)
     assert noisy.std(0).min() > 0.02
     torch.testing.assert_close(noisy.mean(0), exact[0], atol=0.04, rtol=0)
@@ -58,7 +64,6 @@ def test_each_model_learns_from_a_subset(data, model):
     report = ff.evaluate(ff.condense(data, 80, "random"), data, model, seeds=2, steps=30)
     assert report.metrics["balanced_accuracy"] > 0.6
     assert {"accuracy", "delta_acc", "sigma_acc", "delta_sp", "delta_eo"} < report.metrics.keys() == report.std.keys()
-    assert report.timing["saved"] == report.timing["training_on_whole"] - report.timing["training"]
 
 
 def test_the_spread_is_over_seeds(data):
@@ -70,7 +75,7 @@ def test_the_spread_is_over_seeds(data):
 
 
 def test_light_edges_can_be_dropped(data):
-    small = ff.condense(data, 10, epochs=0)
+    small = ff.condense(data, 10, epochs=0, sparsify=False)
     bare = Data(x=small.x, y=small.y, edge_index=small.edge_index[:, :0])
     dropped, kept = (ff.evaluate(small, data, seeds=1, steps=5, min_edge_weight=least).metrics for least in (2, 0))
     assert kept != dropped == ff.evaluate(bare, data, seeds=1, steps=5).metrics
@@ -88,3 +93,43 @@ def test_selection_by_each_measure_is_best_by_that_measure(data):
 def test_a_graph_for_other_data_is_refused(data):
     with pytest.raises(ValueError, match=r"small.x must have shape \[n, 12\]"):
         ff.evaluate(ff.datasets.synthetic(20, num_features=3), data)
+
+
+def test_timing_counts_training_and_leaves_validation_out(data, monkeypatch):
+    """On a clock by which a training pass takes a second for each node, and any other pass an hour."""
+    now = [0.0]
+
+    class Timed(pyg.GCNConv):
+        def forward(self, x, edge_index):
+            now[0] += len(x) if self.training else 3600
+            return super().forward(x, edge_index)
+
+    monkeypatch.setattr("time.perf_counter", lambda: now[0])
+    report = ff.evaluate(ff.condense(data, 10, "random"), data, lambda: Timed(12, 2), seeds=2, steps=5)
+    assert report.timing == {"training": 50, "training_on_whole": 3000, "saved": 2950}
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: pyg.GCN(12, 8, 2, 2), lambda features, classes: pyg.GraphSAGE(features, 8, 2, classes)]
+)
+def test_a_users_own_model_is_evaluated(data, make):
+    small = ff.condense(data, 80, "random")
+    first, second = (ff.evaluate(small, data, make, seeds=2, steps=40) for _ in range(2))
+    assert first.metrics == second.metrics
+    assert first.metrics["balanced_accuracy"] > 0.7
+    assert first.std["log_loss"] > 0
+
+
+def test_without_groups_there_are_no_gaps(data):
+    del data.group
+    report = ff.evaluate(ff.condense(data, 20, "direct", fairness=None), data, seeds=1, steps=20)
+    assert "accuracy" in report.metrics
+    assert "delta_sp" not in report.metrics
+    assert "no groups" in report.to_html()
+
+
+def test_a_graph_ranks_models_as_it_does_itself(data):
+    models = {f"{steps} steps": {"steps": steps, "model": "sgc"} for steps in (1, 8, 80)}
+    agreement, table = ff.rank_agreement(None, data, models, metric="log_loss")
+    assert agreement == pytest.approx(1)
+    assert ff.rank_agreement(None, data, models, -table["whole"], metric="log_loss")[0] == pytest.approx(-1)

@@ -6,12 +6,12 @@ from torch.nn import BatchNorm1d, Linear, ReLU, Sequential
 from torch_geometric.nn import APPNP, GCNConv
 
 import fastfair as ff
-from fastfair.condensation.batches import Sampler
-from fastfair.condensation.matching import Matcher
-from fastfair.condensation.regularizers import Regularizer
-from fastfair.condensation.settings import Settings
-from fastfair.condensation.structure import AdjacencyMLP
-from fastfair.condensation.upstream import GCNUpstream, PropagatedUpstream, UserUpstream
+from fastfair.condensation.matching import GCond
+from fastfair.condensation.matching.batches import Sampler
+from fastfair.condensation.matching.matcher import Matcher
+from fastfair.condensation.matching.regularizers import Regularizer
+from fastfair.condensation.matching.structure import AdjacencyMLP
+from fastfair.condensation.matching.upstream import GCNUpstream, PropagatedUpstream, UserUpstream
 from fastfair.metrics.scores import auc
 from fastfair.nn.graph import Graph
 
@@ -49,7 +49,9 @@ def test_the_built_in_routes_equal_autograd_through_pyg(kind, metric, structure)
     by_shape = {parameter.shape: parameter for parameter in ours.parameters}
     for parameter in plain.parameters:
         parameter.data.copy_(by_shape[parameter.shape])
-    settings = Settings(1, 1, 3, metric, 0.01, 0.01, None, 0, structure, adjacency_channels=16, batch_size=20)
+    settings = GCond(
+        metric=metric, feature_rate=0.01, fairness=None, structure=structure, adjacency_channels=16, batch_size=20
+    )
     x, y, results = graph.x[:9].clone(), torch.tensor([0, 0, 0, 0, 1, 1, 1, 2, 2]), []
     for upstream in (ours, plain):
         torch.manual_seed(1)
@@ -69,7 +71,7 @@ def test_real_gradients_are_the_same_a_few_classes_at_a_time(monkeypatch):
     upstream = PropagatedUpstream(Graph(data.x, data.edge_index), train, [16, 5])
     (batch,) = Sampler(data.y[train], data.group[train], 10, data.x.device, data.x.dtype).epoch(1)
     together = upstream.real_gradients(batch)
-    monkeypatch.setattr("fastfair.condensation.upstream._CACHED_VALUES", 2 * 10 * 16)
+    monkeypatch.setattr("fastfair.condensation.matching.upstream._CACHED_VALUES", 2 * 10 * 16)
     torch.testing.assert_close(upstream.real_gradients(batch), together)
 
 
@@ -113,7 +115,7 @@ def group_aucs(monkeypatch, weights, method, fairness, **settings):
 
     monkeypatch.setattr(Regularizer, "step", probed)
     for weight in weights:
-        ff.condense(data, 16, method, fairness, weight, epochs=15, adjacency_channels=16, **settings)
+        ff.condense(data, 16, method, fairness, weight, epochs=15, adjacency_channels=16, sparsify=False, **settings)
     return torch.tensor(aucs).view(len(weights), -1, 2).mean(1).T
 
 

@@ -1,1 +1,5 @@
-"""fastfair's own condenser: it finds a fair classifier first, and then places nodes that teach it to any model."""
+"""fastfair's own condenser: it moves cluster means until a model that learns from them is accurate and fair."""
+
+from fastfair.condensation.direct.method import Direct
+
+__all__ = ["Direct"]

@@ -83,11 +83,16 @@ def read_edges(table: Table, index: NodeIndex, notes: list[str]) -> tuple[Tensor
         index.require(table, place, nodes)
     if len(places) == 2:
         return torch.from_numpy(ends), None
-    weight = Numbers(table, places[2:]).read(places[2])
+    return torch.from_numpy(ends), torch.from_numpy(read_weights(table, places[2])).float()
+
+
+def read_weights(table: Table, place: int) -> np.ndarray:
+    weight = Numbers(table, [place]).read(place)
     if not (weight >= 0).all():
-        cause = "is not a weight, which must be a number that is not negative"
-        table.fail_at(int((~(weight >= 0)).argmax()), cause, places[2])
-    return torch.from_numpy(ends), torch.from_numpy(weight).float()
+        table.fail_at(
+            int((~(weight >= 0)).argmax()), "is not a weight, which must be a number that is not negative", place
+        )
+    return weight
 
 
 def _named_places(table: Table, index: NodeIndex, notes: list[str]) -> list[int] | None:
@@ -99,7 +104,7 @@ def _named_places(table: Table, index: NodeIndex, notes: list[str]) -> list[int]
         return None
     table.find_header(list(ends))
     places = list(map(table.place_of, ends))
-    others = [place for place, name in enumerate(table.columns) if name and place not in places]
+    others = [place for place, name in enumerate(table.columns) if name and place not in {*places, *table.repeats}]
     weight = [table.place_of("weight")] if table.has("weight") else others if len(others) == 1 else []
     notes += [
         f"Column {table.columns[place]!r} of {table.title} is not used." for place in others if place not in weight
@@ -129,12 +134,3 @@ def _rows_above_edges(table: Table, names_a_node: np.ndarray, notes: list[str]) 
     header = skipped[-1] if skipped else [str(place + 1) if cell else "" for place, cell in enumerate(rows[above])]
     table.start_below(above, header)
     return above
-
-
-def nearest_neighbours(x: np.ndarray, count: int) -> Tensor:
-    from sklearn.neighbors import NearestNeighbors
-
-    nearest = torch.from_numpy(
-        NearestNeighbors(n_neighbors=min(count, len(x) - 1), n_jobs=-1).fit(x).kneighbors(return_distance=False)
-    )
-    return torch.stack([torch.arange(len(x)).repeat_interleave(nearest.shape[1]), nearest.flatten()])

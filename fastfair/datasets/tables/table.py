@@ -5,8 +5,9 @@ from __future__ import annotations
 import difflib
 import glob
 import os
+import tempfile
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any, NoReturn, TypeAlias
@@ -15,7 +16,9 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-MAX_FILE_BYTES = 64 * 10**9
+from fastfair.datasets.tables import sources
+from fastfair.datasets.tables.sources import Dialect
+
 #: How many rows may stand above the header.
 MOST_TITLE_ROWS = 50
 
@@ -24,15 +27,6 @@ Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 _NEVER = "\uffff"
 _BLANKS = " \t\r\n\u00a0"
 _names = (f"table_{number}" for number in count())
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """What cannot always be told from a file."""
-
-    separator: str | None = None
-    decimal: str | None = None
-    encoding: str = "utf-8"
 
 
 def connect() -> duckdb.DuckDBPyConnection:
@@ -48,21 +42,37 @@ def folded(name: object) -> str:
 class Table:
     """Columns are known by their place. Blank rows are left out, and rows are numbered from the first of data."""
 
-    def __init__(self, database: duckdb.DuckDBPyConnection, source: Source, role: str, dialect: Dialect) -> None:
-        self.database, self.name, self.dialect = database, next(_names), dialect
+    def __init__(
+        self,
+        database: duckdb.DuckDBPyConnection,
+        source: Source,
+        role: str,
+        dialect: Dialect,
+        wanted: Sequence[str] = (),
+    ) -> None:
+        self.database, self.name, self.dialect, self.role = database, next(_names), dialect, role
         self.title = f"the {role} DataFrame" if isinstance(source, pd.DataFrame) else str(source)
+        self.sha256: str | None = None
+        #: The places of columns that repeat an earlier one, in name and in values.
+        self.repeats: set[int] = set()
+        self._has_end = False
         try:
-            relation, header = self._open(source)
-            self.types = [str(kind) for kind in relation.types]
-            renamed = (f"#{place + 1} AS c{place}" for place in range(len(self.types)))
-            relation.project(", ".join(renamed)).create(self.name)
+            with tempfile.TemporaryDirectory() as scratch:
+                relation, header = self._open(source, Path(scratch), wanted)
+                self.types = [str(kind) for kind in relation.types]
+                renamed = (f"#{place + 1} AS c{place}" for place in range(len(self.types)))
+                relation.project(", ".join(renamed)).create(self.name)
+        except ValueError as error:
+            self.fail(str(error))
         except duckdb.Error as error:
             lines = str(error).partition("Possible")[0].partition("The search space")[0].splitlines()
-            cause = ". ".join(line.strip(". ")[:200] for line in lines[:3] if line.strip())
-            self.fail(f"it cannot be read. {cause}. Check --encoding and --separator, and that all lines end alike.")
+            cause = ". ".join(line.strip(". ")[:200] for line in lines[:3] if line.strip() and "sniffing" not in line)
+            self.fail(f"it cannot be read. {cause}. Check that every quote is closed, or pass --separator.")
         #: The columns' names, or None while a text file's header has not been found.
         self.header: list[str] | None = header
         self.is_text = header is None
+        if self._has_end and not self.query(f"DELETE FROM {self.name} WHERE c0 = '{sources.END}'")[0][0]:
+            self.fail(f"a quote that opens near line {len(self) + 1:,} is never closed")
         if self.is_text:
             cells = ", ".join(f"c{place}" for place in range(len(self.types)))
             blank = f"unicode(c0) IN (-1, 9, 10, 13, 32, 160) AND trim(concat({cells}), '{_BLANKS}') = ''"
@@ -70,35 +80,32 @@ class Table:
         if not len(self):
             self.fail("it has no rows")
 
-    def _open(self, source: Source) -> tuple[duckdb.DuckDBPyRelation, list[str] | None]:
+    def _open(
+        self, source: Source, scratch: Path, wanted: Sequence[str]
+    ) -> tuple[duckdb.DuckDBPyRelation, list[str] | None]:
         if isinstance(source, pd.DataFrame):
             frame = source.reset_index(drop=source.index.name is None or source.index.name in source.columns)
-            return self.database.from_df(frame.set_axis(map(str, range(frame.shape[1])), axis=1)), list(
-                map(str, frame.columns)
-            )
-        path = Path(source).expanduser()
-        if not path.is_file():
-            self.fail("there is no such file")
-        if path.stat().st_size > MAX_FILE_BYTES:
-            self.fail(f"it has {path.stat().st_size / 1e9:,.0f} GB, but the limit is {MAX_FILE_BYTES / 1e9:.0f} GB")
-        if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-            self.fail("spreadsheets cannot be read. Save the sheet as CSV.")
-        exact = glob.escape(str(path.resolve()))
-        if path.suffix.lower() in (".parquet", ".pq"):
-            relation = self.database.read_parquet(exact, hive_partitioning=False)
+            numbered = frame.set_axis(map(str, range(frame.shape[1])), axis=1)
+            return self.database.from_df(numbered), list(map(str, frame.columns))
+        path, copy, separator = sources.local_file(source, scratch), scratch / "table", self.dialect.separator
+        self.sha256 = sources.checksum(path)
+        if path.suffix.lower() in sources.PARQUET:
+            relation = self.database.read_parquet(glob.escape(str(path.resolve())), hive_partitioning=False)
             return relation, relation.columns
-        separator = self.dialect.separator
-        options = {
-            "encoding": self.dialect.encoding.lower(),
-            "nullstr": _NEVER,
-            "quote": '"',
-            "escape": '"',
-            "comment": "",
-        }
+        if path.suffix.lower() in sources.WORKBOOKS:
+            sources.copy_sheet(path, self.dialect.sheet, wanted, copy)
+            separator = ","
+        else:
+            self._has_end = sources.copy_text(path, self.dialect.encoding, copy)
+        options = {"nullstr": _NEVER, "quote": '"', "escape": '"', "comment": ""}
         options |= {"sep": "\t" if separator in ("tab", r"\t") else separator} if separator else {}
         literals = ", ".join(f"{name} = {duckdb.ConstantExpression(value)}" for name, value in options.items())
-        raw = "header = false, all_varchar = true, null_padding = true, parallel = false, hive_partitioning = false"
-        return self.database.sql(f"FROM read_csv({duckdb.ConstantExpression(exact)}, {raw}, {literals})"), None
+        raw = "header = false, all_varchar = true, null_padding = true, parallel = false"
+        exact = duckdb.ConstantExpression(glob.escape(str(copy)))
+        return self.database.sql(f"FROM read_csv({exact}, {raw}, {literals}, hive_partitioning = false)"), None
+
+    def provenance(self) -> dict[str, Any]:
+        return {"role": self.role, "name": self.title, "sha256": self.sha256, "rows": len(self)}
 
     def __len__(self) -> int:
         return self.query(f"SELECT count(*) FROM {self.name}")[0][0]
@@ -135,17 +142,32 @@ class Table:
         for place in range(width, len(self.types)):
             self.refuse(f"{self.text(place)} != ''", f"it has more than {width} cells. Is a separator left unquoted?")
 
-    def find_header(self, wanted: list[str]) -> None:
+    def name_columns(self, names: list[str]) -> None:
+        """For a file that has no header."""
+        if not self.is_text:
+            self.fail("its columns have names already, so leave out --columns")
+        if len(names) > len(self.types):
+            self.fail(f"--columns gives {len(names)} names, but it has {len(self.types)} columns")
+        rows = self.top_rows()
+        # A title has a single cell.
+        above = next((place for place, row in enumerate(rows) if any(row[1:])), 0)
+        if list(map(folded, rows[above][: len(names)])) == list(map(folded, names)):
+            above += 1
+        self.start_below(above, names)
+
+    def find_header(self, wanted: Sequence[str], required: bool = False) -> None:
         """The header is the first row that names most of these columns, and failing that the first of the fullest."""
         if self.header is None:
             rows, names = self.top_rows(), set(map(folded, wanted))
             best = max(rows, key=lambda row: (len(names & set(map(folded, row))), sum(map(bool, row)) > len(row) // 2))
             self.start_below(rows.index(best) + 1, best)
-        seen: set[str] = set()
-        for name in filter(None, map(folded, self.columns)):
-            if name in seen:
-                self.fail(f"two columns are named {name!r}")
-            seen.add(name)
+            if required and wanted and not any(map(self.has, wanted)):
+                self.place_of(wanted[0], " If the file has no header, name its columns with --columns.")
+        for place, name in enumerate(self.columns):
+            if name and (first := self.place_of(name)) != place:
+                if self.query(f"SELECT 1 FROM {self.name} WHERE {self.text(first)} != {self.text(place)} LIMIT 1"):
+                    self.fail(f"two columns are named {folded(name)!r}, and their values differ")
+                self.repeats.add(place)
 
     @property
     def columns(self) -> list[str]:
@@ -155,13 +177,15 @@ class Table:
     def has(self, name: str) -> bool:
         return folded(name) in map(folded, self.columns)
 
-    def place_of(self, name: str) -> int:
+    def place_of(self, name: str, advice: str = "") -> int:
         names = list(map(folded, self.columns))
         if folded(name) not in names:
             nearest = difflib.get_close_matches(folded(name), names, n=1, cutoff=0)[0]
             listed = ", ".join(self.columns[:12]) + (", ..." if len(names) > 12 else "")
-            hint = "If it has more than that one, pass --separator." if len(names) == 1 else f"It has: {listed}"
-            self.fail(f"there is no column {name!r}. Did you mean {self.columns[names.index(nearest)]!r}? {hint}")
+            hint = "If it has more than that one, pass --separator." if len(names) == 1 else f"It has: {listed}."
+            self.fail(
+                f"there is no column {name!r}. Did you mean {self.columns[names.index(nearest)]!r}? {hint}{advice}"
+            )
         return names.index(folded(name))
 
     def refuse(self, condition: str, cause: str, place: int | None = None) -> None:
