@@ -35,7 +35,7 @@ def test_the_figures_are_each_runs_and_the_differences_are_paired():
     result = ff.compare(METHODS, DATA, seeds=3)
     plain = [ff.audit(METHODS["plain"](seed).fit(DATA).predict(DATA), DATA).metrics["auc"] for seed in range(3)]
     assert [result.table.loc["plain", "auc"], result.std.loc["plain", "auc"]] == pytest.approx(
-        [sum(plain) / 3, torch.tensor(plain).double().std()], rel=1e-4
+        [sum(plain) / 3, float(torch.tensor(plain).double().std())], rel=1e-4
     )
     mine = result.runs[result.runs.method != "plain"].auc
     assert result.differences.set_index("metric").loc["auc", "p"] == pytest.approx(ttest_rel(plain, mine).pvalue)

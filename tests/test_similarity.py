@@ -164,7 +164,7 @@ def test_it_can_be_sent_to_a_worker_process():
         (lambda: Similarity.from_matrix(torch.eye(2, requires_grad=True)), "matrix requires grad"),
         (lambda: Similarity.from_features(torch.tensor([[1, torch.nan]])), r"x\[0, 1\] is nan"),
         (lambda: Similarity.from_features(torch.eye(2, requires_grad=True)), "x requires grad"),
-        (lambda: Similarity.from_graph(PATH, 3).subgraph([1, 0, 1]), "nodes holds 1 more than once"),
+        (lambda: Similarity.from_graph(PATH, 3).subgraph([1, 2, 1]), "nodes holds 1 more than once"),
         (lambda: Similarity.from_graph(PATH, 3).subgraph([3]), r"nodes\[0\] is 3"),
     ],
 )

@@ -111,7 +111,7 @@ def test_a_missing_header_is_named_and_can_be_given(saved):
 def test_categories_that_differ_stay_apart(saved):
     table = people().assign(code=["1.000", "1", "1.0", "x"] * 20)
     assert len(read(saved(table), text="code").x[:4, -4:].unique(dim=0)) == 4
-    assert read(saved(table.assign(g=["1.000", "1", "1.0", "x"] * 20))).group[:4].tolist() == [1, 0, 0, 2]
+    assert read(saved(people().assign(g=["1.000", "1", "1.0", "x"] * 20))).group[:4].tolist() == [1, 0, 0, 2]
 
 
 def test_a_label_with_a_final_dot_shows_both_spellings():
@@ -141,7 +141,7 @@ def test_a_workbook_and_standard_input(tmp_path, monkeypatch):
 
 
 def test_a_saved_model_remembers_how_its_file_was_written(tmp_path):
-    table = people().assign(a=["1,5", "2,250"] * 40, kids=["none", "1", "many", "1"] * 20)
+    table = people().assign(a=["1,5", "2,250"] * 40, kids=["none", "1", "many", "few"] * 20)
     for name, rows in (
         ("all", table),
         ("batch", table[(table.a == "2,250") | (table.index == 0)].assign(a="2,250", y=1)),

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import fastfair as ff
-from fastfair.datasets.tables import links, sources
+from fastfair.datasets.tables import sources
 
 NODES = """name,age,income,city,sex,loan,part
 007,23,1.5,Köln,F,yes,train
@@ -220,8 +220,8 @@ def test_bad_input_is_named(read, change, message):
 
 
 def test_limits(read, monkeypatch):
-    monkeypatch.setattr(links, "MAX_NODES_WITHOUT_EDGES", 3)
-    with pytest.raises(ValueError, match="without --edges the limit is 3"):
+    monkeypatch.setattr("fastfair.datasets.tables.read.MAX_NODES", 3)
+    with pytest.raises(ValueError, match="rows, but the limit is 3"):
         read(edges=None)
     monkeypatch.setattr(sources, "MAX_FILE_BYTES", 10)
     with pytest.raises(ValueError, match="but the limit is"):

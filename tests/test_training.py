@@ -259,7 +259,7 @@ def test_every_classifier_is_an_estimator(data, method):
     assert model.get_params() == before
     assert model.embed(data).shape[0] == 600
     torch.testing.assert_close(chances.sum(1), torch.ones(600))
-    assert chances[data.val_mask, 1].mean() == pytest.approx(data.y[data.val_mask].float().mean(), abs=0.02)
+    assert abs(chances[data.val_mask, 1].mean() - data.y[data.val_mask].float().mean()) < 0.02
 
 
 @pytest.mark.filterwarnings("ignore:FairClassifier did not meet")

@@ -1,5 +1,7 @@
 """Judges a small graph by training a real GCN on it."""
 
+from copy import deepcopy
+
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -12,30 +14,39 @@ from fastfair.nn.graph import Graph
 from fastfair.training.optimizer import Adam
 from fastfair.training.task import Task
 
-_WIDTH, _STEPS = 64, 150
+_WIDTH, _STEPS, _CHECKED = 64, 150, (5, 15, 40, 90, 150)
 
 
 class Validator:
     def __init__(self, task: Task) -> None:
         self._task, self._worth = task, class_weights(task.validation_labels)
+        self._nodes = task.graph.at(task.validation)
 
     def logits(self, small: Fields, weighted: bool = True) -> Tensor:
-        """On all real nodes, of a GCN that was trained on the small graph."""
+        """On all real nodes, of a GCN that was trained on the small graph and kept at its best, as users do."""
         task, linked = self._task, small.edge_index[0] != small.edge_index[1]
         weight = small.edge_weight[linked].to(task.graph.x) if weighted else None
         graph = Graph(small.x.to(task.device), small.edge_index[:, linked].to(task.device), weight)
         network = MODELS["gcn"]([graph.x.shape[1], _WIDTH, task.num_classes], 0.5).to(task.device)
         optimizer, y = Adam(network.parameters(), 0.01, 5e-4), small.y.to(task.device)
-        for step in range(_STEPS):
+        best, kept = -1.0, {}
+        for step in range(1, _STEPS + 1):
             optimizer.rate = 0.02 if step < 0.7 * _STEPS else 0.004
-            optimizer.minimize(cross_entropy(network(graph), y))
+            optimizer.minimize(cross_entropy(network.train()(graph), y))
+            if step in _CHECKED:
+                with torch.no_grad():
+                    if (score := self._score(network.eval()(self._nodes))) >= best:
+                        best, kept = score, deepcopy(network.state_dict())
+        network.load_state_dict(kept)
         with torch.no_grad():
             return network.eval()(task.graph)
 
     def score(self, logits: Tensor) -> float:
         """The balanced accuracy on the validation nodes."""
-        task = self._task
-        return float(self._worth @ (logits[task.validation].argmax(1) == task.validation_labels).to(self._worth))
+        return self._score(logits[self._task.validation])
+
+    def _score(self, on_validation: Tensor) -> float:
+        return float(self._worth @ (on_validation.argmax(1) == self._task.validation_labels).to(self._worth))
 
     def score_of_subsets(self, counts: Tensor, draws: int = 2) -> float:
         return sum(self.score(self.logits(draw_subset(self._task, counts)[0])) for _ in range(draws)) / draws

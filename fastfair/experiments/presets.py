@@ -107,5 +107,5 @@ def usual_budget(dataset: str | None, data: Any) -> int:
         30
     """
     classes = len(data.y[data.train_mask].unique())
-    derived = min(max(min(data.num_nodes // 100, 100), 20, 2 * classes), data.num_nodes)
+    derived = min(max(min(len(data.y) // 100, 100), 20, 2 * classes), len(data.y))
     return preset("budget", dataset).get("num_nodes", derived)

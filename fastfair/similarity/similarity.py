@@ -115,7 +115,7 @@ class Similarity:
 
         Args:
             x: The features.
-            k: The most entries in a row. Past 10,000 rows they are found approximately.
+            k: The most entries in a row. Past 20,000 rows, an index finds about 97% of the largest.
 
         Example:
             >>> ff.Similarity.from_features(torch.rand(50, 4), k=5).nnz

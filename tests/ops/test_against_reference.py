@@ -101,7 +101,7 @@ def test_product(device, width):
 
 def test_normalized_adjacency_with_weights():
     graph = Graph(torch.eye(3), torch.tensor([[0], [1]]), torch.tensor([3.0]))
-    torch.testing.assert_close(graph.smoothed, torch.tensor([[0.25, 0.75, 0], [0.75, 0.25, 0], [0, 0, 1]]))
+    torch.testing.assert_close(graph.propagated(), torch.tensor([[0.25, 0.75, 0], [0.75, 0.25, 0], [0, 0, 1]]))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -9,8 +9,6 @@ from fastfair.datasets.tables.cells import Numbers
 from fastfair.datasets.tables.table import Table, folded
 
 MAX_EDGES = 2 * 10**9
-#: Finding nearest neighbours can take time quadratic in the nodes.
-MAX_NODES_WITHOUT_EDGES = 500_000
 _END_NAMES = (("source", "target"), ("src", "dst"), ("from", "to"), ("node1", "node2"), ("u", "v"))
 
 

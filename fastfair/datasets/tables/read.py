@@ -100,7 +100,7 @@ def read_fields(
     notes: list[str] = []
     with connect() as database:
         table = Table(database, nodes, "nodes", dialect, wanted)
-        _check_size(table, has_edges=edges is not None)
+        _check_size(table)
         if names is not None:
             table.name_columns([name.strip() for name in names])
         table.find_header([*wanted, *group], required=bool(wanted))
@@ -200,10 +200,9 @@ def _listed(names: Any) -> list[str]:
     return [str(names)] if isinstance(names, str | int | float) else list(map(str, names))
 
 
-def _check_size(table: Table, has_edges: bool) -> None:
-    limit, unless = (MAX_NODES, "") if has_edges else (links.MAX_NODES_WITHOUT_EDGES, "without --edges ")
-    if (rows := len(table) - table.is_text) > limit:
-        table.fail(f"it has {rows:,} rows, but {unless}the limit is {limit:,}")
+def _check_size(table: Table) -> None:
+    if (rows := len(table) - table.is_text) > MAX_NODES:
+        table.fail(f"it has {rows:,} rows, but the limit is {MAX_NODES:,}")
 
 
 def _refuse_totals(table: Table, label: str | None) -> None:

@@ -53,7 +53,7 @@ class SignalMaker(Fitted):
                 degree.std().clamp_min(1e-6).to(teacher),
             ]
         )
-        if needs_groups:
+        if needs_groups and len(task.groups) > 1:
             index = task.groups.index
             member, known = membership(index, len(task.groups), teacher.dtype).T, (index >= 0).nonzero()[:, 0]
             # The largest group is the one that the others are measured from.

@@ -44,9 +44,12 @@ class Solver:
             torch.zeros_like(each.excess(self.candidate(self._signals.mixed(unwhiten @ point)))) for each in constraints
         ]
         growth, last = [1.0] * len(constraints), [torch.inf] * len(constraints)
+        feasible: list[tuple[float, Tensor]] = []
         for done in range(_ROUNDS if constraints else 0):
             z = self._signals.mixed(unwhiten @ point)
             exact, smooth = self.candidate(z), self.candidate(z, exact=False)
+            if all((each.excess(exact) <= 0).all() for each in constraints):
+                feasible.append((float(self._loss(unwhiten @ point, z)), point))
             holds = all(
                 each.holds(exact) or m.max() >= each.price for each, m in zip(constraints, multipliers, strict=True)
             )
@@ -67,6 +70,7 @@ class Solver:
             )
             tell(self._progress, "fair step", done + 1, _ROUNDS)
         tell(self._progress, "fair step", _ROUNDS, _ROUNDS)
+        point = min(feasible, key=lambda pair: pair[0])[1] if feasible else point
         return unwhiten @ point, _unmet(constraints, multipliers, self.candidate(self._signals.mixed(unwhiten @ point)))
 
     def _cross_entropy(self, z: Tensor) -> Tensor:
