@@ -9,6 +9,7 @@ from torch_geometric.nn import GCNConv, GINConv
 from torch_geometric.utils import dropout_edge
 
 from benchmarks.baselines import torch_csr, unfairness_by_products
+from fastfair.experiments import preset
 from fastfair.methods import METHODS
 
 EPOCHS = 200
@@ -86,5 +87,7 @@ def test_baseline_epoch(measure, graph, method, backbone, way):
     job = f"An epoch of {METHODS[method].__name__}, {backbone.upper()}, {graph.name}"
     if way == "PyG":
         return measure(job, way, Plain(method, backbone, graph).epoch)
-    model = METHODS[method](backbone, epochs=EPOCHS, device=graph.device)
+    model = METHODS[method](
+        **preset(method, "credit") | {"backbone": backbone, "epochs": EPOCHS, "device": graph.device}
+    )
     measure(job, way, lambda: model.fit(graph.data, graph.sim), 1 / EPOCHS, once=True)

@@ -6,7 +6,6 @@ from itertools import count
 
 import pytest
 import torch
-from fastfair.condensation.views import propagated_twice
 from torch.nn import BatchNorm1d, Linear, ReLU, Sequential
 from torch.nn.functional import cross_entropy
 
@@ -36,7 +35,8 @@ class PlainMatcher:
         self.mlp = Sequential(*hidden, ReLU(), Linear(width, 1)).to(self.x)
         self.optimizers = torch.optim.Adam([self.x], 1e-4), torch.optim.Adam(self.mlp.parameters(), 1e-4)
         self.members = [train[data.y[train] == label] for label in self.y.unique()]
-        self.smoothed = propagated_twice(self.graph, torch.arange(data.num_nodes))
+        self.smoothed = self.graph.propagated("gcn", 2)
+        self.operator = self.graph.operator("gcn").to(self.x.device, torch.float32)
 
     def adjacency(self):
         i, j = torch.cartesian_prod(*[torch.arange(len(self.x))] * 2).T
@@ -47,7 +47,7 @@ class PlainMatcher:
         """A linear model is spared sampling. An MLP runs on 10 and then 5 sampled neighbours, and is propagated."""
         if isinstance(model, Linear):
             return model(self.smoothed[nodes])
-        matrix, hops = self.graph.normalized.matrix, []
+        matrix, hops = self.operator, []
         for fan_out in (10, 5):
             lengths, steps = (
                 (matrix.offsets[nodes + 1] - matrix.offsets[nodes])[:, None],
@@ -101,7 +101,7 @@ def random_graph(nodes, features, classes):
     return data
 
 
-@pytest.mark.parametrize("way", ["fastfair", "plain PyTorch"])
+@pytest.mark.parametrize("way", ["fastfair", "authors' organisation"])
 @pytest.mark.parametrize("real", [True, False], ids=["real", "random"])
 @pytest.mark.parametrize("method", JOBS)
 def test_condense(measure, pytestconfig, monkeypatch, method, real, way):
@@ -109,7 +109,7 @@ def test_condense(measure, pytestconfig, monkeypatch, method, real, way):
         pytest.skip("needs FASTFAIR_DATA")
     name, shape, budget = JOBS[method]
     data = (ff.datasets.load(name) if real else random_graph(*shape)).to(pytestconfig.option.device)
-    settings = ff.experiments.preset(method, name) | {"epochs": 0}
+    settings = ff.experiments.preset(method, name) | {"epochs": 0, "sparsify": False}
     job = f"{method}, an epoch, {name if real else f'a random graph the size of {name}'}"
     matchers = []
     monkeypatch.setattr(Matcher, "state", lambda self: matchers.append(self) or [self.x])
@@ -117,7 +117,7 @@ def test_condense(measure, pytestconfig, monkeypatch, method, real, way):
     if way != "fastfair":
         return measure(job, way, PlainMatcher(data, start, settings).epoch)
     # As in a real run, one epoch in five trains the adjacency.
-    epochs = count(0, 10)
+    matchers[0].settings.epochs, epochs = 50, count(0, 10)
     measure(job, way, lambda: [matchers[0].run_epoch(next(epochs)) for _ in range(5)], scale=1 / 5)
 
 

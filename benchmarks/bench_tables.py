@@ -3,6 +3,7 @@
 import pytest
 
 import fastfair as ff
+from benchmarks.commands import write_table
 
 
 @pytest.mark.parametrize("nodes", [100_000, 1_000_000])
@@ -18,3 +19,15 @@ def test_reading_tables(measure, tmp_path, nodes):
     read, files = ff.datasets.read, (tmp_path / "nodes.csv", tmp_path / "edges.csv")
     job = f"reading {nodes:,} nodes and {10 * nodes:,} edges"
     measure(job, "fastfair", lambda: read(*files, id="name", label="label", group="sex"), once=True)
+
+
+@pytest.mark.parametrize("rows", [10_000, 100_000])
+@pytest.mark.parametrize("kind", ["14 continuous", "four 0/1"])
+def test_auditing_a_table(measure, tmp_path, kind, rows):
+    table = write_table(tmp_path / "table.csv", rows, kind == "four 0/1")
+
+    def audit():
+        data = ff.datasets.read(tmp_path / "table.csv", label="label", group="sex", ignore="logit")
+        ff.audit(table.logit.to_numpy(), data)
+
+    measure(f"reading and auditing {rows:,} rows of {kind} columns", "fastfair", audit)

@@ -11,28 +11,35 @@ from fastfair.report.plots import COLOURS, STYLE
 
 HEADLINES = {
     "GUIDE, whole run, credit": "GUIDE on Credit, a whole run",
+    "GUIDE, whole run, pokec-n": "GUIDE on Pokec-n, a whole run",
     "similarity_attention, pokec-n, width 16": "Attention on Pokec-n",
     "similarity_attention, credit, width 16": "Attention on Credit",
     "FairnessLoss, S from the graph, pokec-n, width 16": "The fairness loss on Pokec-n",
     "gcond, an epoch, cora": "An epoch of GCond on Cora",
     "doscond, an epoch, ogbn-arxiv": "An epoch of DosCond on ogbn-arxiv",
 }
-# These are not ways of doing the job from the stored S.
-NOT_BASELINES = ("fastfair", "torch.sparse, on the factor")
+AUTHORS = "authors' organisation"
 
 
 def main(results, picture):
     runs = json.loads(Path(results).read_text(encoding="utf-8"))["benchmarks"]
-    bars = []
+    kinds = {"Against the fastest plain PyTorch": [], "Against the method as its authors organise it": []}
     for job, label in HEADLINES.items():
         seconds = {run["extra_info"]["way"]: run["extra_info"]["seconds"] for run in runs if run["group"] == job}
-        bars.append((min(s for way, s in seconds.items() if way not in NOT_BASELINES) / seconds["fastfair"], label))
-    ratios, labels = zip(*sorted(bars), strict=True)
+        own, authors = seconds.pop("fastfair"), seconds.pop(AUTHORS, None)
+        for bars, baseline in zip(kinds.values(), (min(seconds.values(), default=None), authors), strict=True):
+            bars += [(baseline / own, label)] if baseline else []
     with matplotlib.rc_context(STYLE):
-        figure = Figure(figsize=(7, 2.4), layout="constrained")
-        axes = figure.subplots()
-        axes.bar_label(axes.barh(labels, ratios, color=COLOURS[1]), fmt="{:.0f}×", padding=3)
-        axes.set(xlabel="Times faster than the fastest plain PyTorch, on two CPU cores", xlim=(0, 1.08 * max(ratios)))
+        figure = Figure(figsize=(7, 3.6), layout="constrained")
+        panels = figure.subplots(2, sharex=True, height_ratios=[len(bars) for bars in kinds.values()])
+        for axes, (title, bars), colour in zip(panels, kinds.items(), (COLOURS[1], COLOURS[0]), strict=True):
+            ratios, labels = zip(*sorted(bars), strict=True)
+            axes.bar_label(
+                axes.barh(labels, ratios, color=colour), [f"{r:.{int(r < 10)}f}×" for r in ratios], padding=3
+            )
+            axes.set_title(title, loc="left")
+            axes.margins(x=0.08)
+        axes.set_xlabel("Times faster, on two CPU cores")
         figure.savefig(picture, dpi=120)
 
 

@@ -7,6 +7,9 @@ import sys
 import tempfile
 import time
 
+import numpy as np
+import pandas as pd
+
 LOAD = "import fastfair as ff, torch; data = ff.datasets.load('{}')"
 LOSS = """
 fairness = ff.nn.FairnessLoss(ff.Similarity.from_graph(data.edge_index, data.num_nodes), data.group)
@@ -18,6 +21,7 @@ SCRIPTS = {
     "That, and the fairness loss at width 40": LOAD.format("ogbn-arxiv") + LOSS,
     "That, and an audit of 40 classes": LOAD.format("ogbn-arxiv") + AUDIT,
 }
+TABLES = [("audit", 1000), ("audit", 200_000), ("train", 100_000), ("train", 1_000_000)]
 COMMANDS = [
     "--help",
     "info",
@@ -35,6 +39,17 @@ COMMANDS = [
     "reproduce guide --dataset ogbn-arxiv --backbone gcn --seeds 1 --epochs 10 --out {}",
     "reproduce gcare --dataset ogbn-arxiv --method doscond+adversarial --seeds 1 --epochs 20 --out {}",
 ]
+
+
+def write_table(path, rows, binary=False):
+    """Independent normal columns, which are the hardest case for an index."""
+    rng = np.random.default_rng(0)
+    x = rng.integers(2, size=(rows, 4)) if binary else rng.normal(size=(rows, 14)).round(4)
+    logit = (x[:, 0] - x[:, 1] + rng.normal(size=rows) / 4).round(4)
+    table = pd.DataFrame(x).add_prefix("x")
+    table = table.assign(sex=rng.choice(["F", "M"], rows), label=(logit > rng.logistic(size=rows)) * 1, logit=logit)
+    table.to_csv(path, index=False)
+    return table
 
 
 def run(label, *arguments):
@@ -57,6 +72,11 @@ def main():
     for command in (command for command in COMMANDS if only in command):
         with tempfile.TemporaryDirectory() as folder:
             run(f"fastfair {command.removesuffix(' --out {}')}", "-m", "fastfair", *command.format(folder).split())
+    for command, rows in (pair for pair in TABLES if only in f"{pair[0]} table {pair[1]}"):
+        with tempfile.TemporaryDirectory() as folder:
+            write_table(path := f"{folder}/table.csv", rows)
+            roles = ["--label", "label", "--group", "sex", "--scores" if command == "audit" else "--ignore", "logit"]
+            run(f"fastfair {command}, a table of {rows:,} rows", "-m", "fastfair", command, "--nodes", path, *roles)
 
 
 if __name__ == "__main__":

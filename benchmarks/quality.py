@@ -40,7 +40,9 @@ def classifiers(names):
         data = panel.load(name)
         test, is_table = data.test_mask & (data.y >= 0), name in panel.TABLES
         outputs = {"Gradient boosting" if is_table else "PyG's GCN": timed(rival_logits, name, data)}
-        for method in (ff.FairClassifier,) if is_table else (ff.Vanilla, ff.GUIDE, ff.Smoothing, ff.FairClassifier):
+        # Attention on Oklahoma's dense S takes many minutes.
+        others = () if is_table else (ff.Vanilla,) if name == "oklahoma97" else (ff.Vanilla, ff.GUIDE, ff.Smoothing)
+        for method in (*others, ff.FairClassifier):
             model, seconds = timed(method().fit, data)
             outputs[method.__name__] = model.predict(data), seconds
         fair = outputs["FairClassifier"][0]
@@ -59,7 +61,8 @@ def condensers(names):
     for name in names or CONDENSED:
         data = panel.load(name)
         for method in ("direct", "cgc", "random"):
-            graphs, seconds = zip(*(timed(ff.condense, data, size, method) for size in sizes), strict=True)
+            most = int((data.train_mask & (data.y >= 0)).sum()) if method == "random" else data.num_nodes
+            graphs, seconds = zip(*(timed(ff.condense, data, min(n, most), method) for n in sizes), strict=True)
             scores = [ff.evaluate(small, data, seeds=1).metrics["balanced_accuracy"] for small in graphs]
             row(name, method, *(f"{100 * score:.1f}" for score in scores), f"{max(seconds):.1f}")
 

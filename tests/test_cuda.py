@@ -104,14 +104,30 @@ def test_an_epoch_never_waits_for_the_host(device, monkeypatch, checked, backbon
 
 
 def test_condensing_agrees_with_the_cpu(device, monkeypatch, data):
-    def run(device):
-        small = ff.condense(data, 8, epochs=2, outer_steps=2, adjacency_channels=8, adjacency_rate=1e-5, device=device)
-        return small.edge_weight, ff.evaluate(small, data, seeds=1, steps=3, dropout=0, device=device).metrics["auc"]
+    def draw_on_the_cpu(tensor, *bounds, **options):
+        return tensor.copy_(uniform(torch.empty(tensor.shape, dtype=tensor.dtype), *bounds, **options))
 
-    on_device = run(device)
+    def run(device, epochs):
+        with pytest.MonkeyPatch.context() as patch:
+            # A GPU has a random stream of its own, and would draw other upstream models.
+            patch.setattr(torch.Tensor, "uniform_", draw_on_the_cpu)
+            return ff.condense(data, 8, epochs=epochs, outer_steps=3, sparsify=False, device=device).x
+
+    uniform = torch.Tensor.uniform_
+    on_device = run(device, 2)
     monkeypatch.undo()
-    # A GPU draws other upstream models, so only the starting point is shared.
-    torch.testing.assert_close(on_device, run("cpu"), rtol=0, atol=0.02)
+    on_cpu = run("cpu", 2)
+    assert (on_device - on_cpu).norm() < 0.02 * (on_cpu - run("cpu", 1)).norm()
+
+
+@needs_gpu
+@pytest.mark.filterwarnings("ignore:FairClassifier did not meet")
+@pytest.mark.parametrize("method", [ff.GUIDE, ff.FairClassifier])
+def test_a_whole_fit_on_a_gpu_is_as_good_as_on_the_cpu(method):
+    data = ff.datasets.synthetic(3000)
+    found, expected = (ff.audit(method(device=d).fit(data).predict(data), data).metrics for d in ("cuda", "cpu"))
+    assert found["auc"] == pytest.approx(expected["auc"], abs=0.015)
+    assert found["geary_c_ranks"] == pytest.approx(expected["geary_c_ranks"], rel=0.25)
 
 
 @needs_gpu

@@ -52,7 +52,6 @@ def test_the_defaults_are_fairer_than_a_plain_gcn_and_as_accurate(classes, group
     [
         {"geary_c": 0.03},
         {"delta_sp": 0.02},
-        {"delta_eo": 0.01},
         {"gdif": 1.01},
         {"geary_c": 0.05, "delta_sp": 0.03, "gdif": 1.02},
     ],
@@ -65,12 +64,18 @@ def test_any_subset_of_constraints_is_met_and_not_overshot(ceilings):
     plain, fair = measured(model.predict_plain(data), data), measured(logits, data)
     assert not model.unmet
     for name, ceiling in ceilings.items():
-        # Δ_EO is held on what the teacher expects, since test labels are not known.
-        low, high = (0, 0.06) if name == "delta_eo" else (0.5 * ceiling * (len(ceilings) == 1), ceiling)
-        assert low <= fair[name] <= high
-        assert fair[name] < plain[name]
+        assert 0.7 * ceiling * (len(ceilings) == 1) <= fair[name] <= ceiling < plain[name]
     assert abs((logits > 0).float().mean() - data.y[~data.test_mask].float().mean()) < 0.002
     assert fair["auc"] > 0.8
+
+
+def test_a_ceiling_on_delta_eo_closes_a_planted_gap():
+    data = ff.datasets.synthetic(4000, bias=2)
+    scores = ff.Vanilla().fit(data).predict(data) + 3 * (data.x[:, 1] - data.x[:, 1].mean()) + 2 * data.group
+    model = ff.FairClassifier(**FREE | {"max_delta_eo": 0.01}).fit(data, scores=scores)
+    # It is held on what the teacher expects, since test labels are not known.
+    assert measured(model.predict(data, scores=scores), data)["delta_eo"] < 0.06
+    assert measured(model.predict_plain(data, scores=scores), data)["delta_eo"] > 0.1
 
 
 def test_several_classes_and_groups_of_which_some_are_unknown():

@@ -116,6 +116,18 @@ def test_batches_estimate_the_full_terms(seeds, fanout, tolerance):
     torch.testing.assert_close(torch.stack(estimates).mean(0), torch.hstack(fairness.terms(z)), rtol=tolerance, atol=0)
 
 
+def test_a_running_loss_is_right_with_16_seeds_a_batch():
+    data = ff.datasets.synthetic(2000, bias=2)
+    fairness = ff.nn.FairnessLoss(ff.Similarity.from_graph(data.edge_index, 2000), data.group, running=True)
+    z = GCNConv(12, 3)(data.x, data.edge_index).detach().requires_grad_()
+    batches = [neighbourhoods(data, 16, 4) for _ in range(2000 // 16)]
+    estimates = [torch.hstack(fairness.terms(z[nodes], nodes)) for nodes in batches]
+    torch.testing.assert_close(torch.stack(estimates).mean(0), torch.hstack(fairness.terms(z)), rtol=0.1, atol=0)
+    fairness(z, torch.arange(2000))
+    mean = sum(fairness(z[nodes], nodes) for nodes in torch.randperm(2000).split(100)) / 20
+    torch.testing.assert_close(*(torch.autograd.grad(loss, z) for loss in (mean, fairness(z))))
+
+
 def test_training_on_sampled_neighbourhoods_lowers_the_full_loss():
     data = ff.datasets.synthetic(2000, bias=2)
     fairness, model = (

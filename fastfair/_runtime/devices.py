@@ -1,8 +1,10 @@
 """Where the methods run, and how they draw random numbers."""
 
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 
 import torch
 
@@ -11,9 +13,16 @@ from fastfair._runtime import native
 Device = torch.device | str | None
 
 
+@cache
+def _warn_once(message: str) -> None:
+    warnings.warn(message, stacklevel=4)
+
+
 def resolve(device: Device) -> torch.device:
     """The device asked for, or else the GPU if there is one that the kernels run on."""
     if device is None or device == "auto":
+        if cause := native.unused_gpu():
+            _warn_once(f"The GPU is not used: {cause}.")
         device = "cuda" if native.cuda_available() else "cpu"
     try:
         return torch.empty(0, device=device).device

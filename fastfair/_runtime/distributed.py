@@ -28,19 +28,26 @@ def ranks() -> int:
     return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
 
 
+def choose_gpu(device: Any) -> str:
+    """Gives this rank its GPU before anything opens a context, and returns the back end that suits the ranks."""
+    if str(device) == "cpu" or not torch.cuda.is_available():
+        return "gloo"
+    gpus = torch.cuda.device_count()
+    torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % gpus)
+    # NCCL refuses two ranks on one GPU, while gloo copies through the host.
+    return "cpu:gloo,cuda:nccl" if int(os.environ.get("LOCAL_WORLD_SIZE", 1)) <= gpus else "gloo"
+
+
 @contextmanager
-def joined() -> Iterator[None]:
+def joined(device: Any = None) -> Iterator[None]:
     """Joins the other ranks, each on its own GPU if there are GPUs."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield
         return
-    gpus = torch.cuda.is_available()
-    if gpus:
-        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+    backend = choose_gpu(device)
     store, own, size = next(dist.rendezvous("env://", timeout=_PATIENCE))
     # torchrun keeps its store across restarts.
     _stores.append(dist.PrefixStore(f"fastfair-{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store))
-    backend = "cpu:gloo,cuda:nccl" if gpus else "gloo"
     dist.init_process_group(backend, store=_stores[-1], rank=own, world_size=size, timeout=_PATIENCE)
     try:
         yield

@@ -19,4 +19,4 @@ def installation() -> dict[str, Any]:
         "threads": torch.get_num_threads(),
         "cuda_built": "cuda" in native.device_types,
         "cuda_available": native.cuda_available(),
-    }
+    } | ({"gpu_unused_because": cause} if (cause := native.unused_gpu()) else {})

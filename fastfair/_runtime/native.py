@@ -21,6 +21,10 @@ _library = torch.library.Library("fastfair", "DEF")
 def attach(native: Any) -> Any:
     """Hands torch's thread pool to a native module."""
     symbols = ctypes.CDLL(torch._C.__file__)
+    if not hasattr(symbols, "torch_parallel_for"):
+        raise ImportError(
+            f"fastfair needs torch 2.10 or later, but this torch {torch.__version__} has no torch_parallel_for"
+        )
     functions = symbols.torch_parallel_for, symbols.torch_get_num_threads
     native.borrow_threads(*(ctypes.cast(function, ctypes.c_void_p).value for function in functions))
     return native
@@ -41,7 +45,23 @@ def fault(device: torch.device) -> str:
 
 
 def cuda_available() -> bool:
-    return "cuda" in device_types and torch.cuda.is_available() and not fault(torch.device("cuda"))
+    return torch.cuda.is_available() and not unused_gpu()
+
+
+def unused_gpu() -> str:
+    """Why this machine's GPU cannot be used, and the cure. It is empty if all is well, or if there is no GPU."""
+    rebuild = "reinstall fastfair with FASTFAIR_CUDA=1 and pip's --no-cache-dir"
+    if not torch.cuda.is_available():
+        if not (torch.version.cuda and torch.cuda.device_count()):
+            return ""
+        return f"torch cannot start CUDA {torch.version.cuda}. Update the driver, or install a torch for an older CUDA"
+    if "cuda" not in device_types:
+        cause = getattr(module, "no_cuda_because", "nvcc was not used")
+        return f"fastfair was built without CUDA, because {cause}. With nvcc on PATH, {rebuild}"
+    # Asking opens a context, so each rank asks only about its own GPU.
+    cause = fault(torch.device("cuda", torch.cuda.current_device()))
+    cure = "Update the driver, or" if "driver" in cause else "With TORCH_CUDA_ARCH_LIST unset,"
+    return cause and f"fastfair's kernels cannot run on it: {cause}. {cure} {rebuild} on this machine"
 
 
 def has_shortcuts(device: torch.device) -> bool:

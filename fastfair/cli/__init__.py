@@ -3,11 +3,25 @@
 import contextlib
 import sys
 import warnings
+from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from fastfair.cli import audit, compare, condense, info, options, predict, reproduce, train
 from fastfair.cli.output import Forgiving, printable
+
+
+class Command(TyperCommand):
+    """Its flags take no value, so help shows no type beside them."""
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        parameters = super().get_params(ctx)
+        for parameter in parameters:
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""
+        return parameters
+
 
 app = typer.Typer(
     help="Fast, exact fairness for graph neural networks.",
@@ -25,7 +39,7 @@ for command in (
     reproduce.reproduce,
     info.info,
 ):
-    app.command()(options.expanded(command))
+    app.command(cls=Command)(options.expanded(command))
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

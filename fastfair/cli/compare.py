@@ -34,7 +34,7 @@ def compare(
         [name.lower() for name in method or (_CONDENSERS if num_nodes else _CLASSIFIERS)],
     )
     budget = int(num_nodes) if num_nodes and num_nodes.is_integer() else num_nodes
-    with distributed.joined(), progress_bars() as progress:
+    with distributed.joined(device), progress_bars() as progress:
         seed_range = range(seed, seed + seeds)
         result = ff.compare(
             methods, {source.name: data}, seed_range, num_nodes=budget, out=out, device=device, progress=progress

@@ -35,7 +35,7 @@ def reproduce(
     grids = GRIDS | {"search": search.GRID}
     grid = grids[checks.one_of("the table", table, grids)].filtered(dataset or (), backbone or (), method or ())
     chosen_seeds = range(seed, seed + (seeds or (1 if table == "search" else 5)))
-    with distributed.joined(), progress_bars() as progress:
+    with distributed.joined(device), progress_bars() as progress:
 
         def announce(cell: Any, place: int, total: int) -> Any:
             return progress(f"{place + 1}/{total} {cell.dataset}, {cell.model}, {cell.method}, seed {cell.seed}")

@@ -19,7 +19,7 @@ REPORT, MODEL, GRAPH = ("report.html", "report.json"), ("model.safetensors", "sc
 
 
 def check_out(out: Path | None, written: Collection[str], inputs: Iterable[Any]) -> list[str]:
-    """Refuses, before any work, a folder in which an input would be replaced. Returns the results that this run outdates."""
+    """Refuses at once a folder in which an input would be replaced. Returns the results that this run outdates."""
     if out is None:
         return []
     files.check_writable(out)

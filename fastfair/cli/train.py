@@ -91,7 +91,7 @@ def _train(
     shared: dict[str, Any] = {"backbone": run.backbone, "epochs": run.epochs, "device": run.device}
     given, title, seeds = given_logits(data), ff.experiments.title_of(method), range(run.seed, run.seed + run.seeds)
     models = [ff.experiments.classifier(method, source.dataset, shared | own | {"seed": seed}) for seed in seeds]
-    with distributed.joined(), checkpoints(run.out if distributed.rank() == 0 else None) as folder:
+    with distributed.joined(run.device), checkpoints(run.out if distributed.rank() == 0 else None) as folder:
         sharded, first = method == "guide" and distributed.ranks() > 1, distributed.rank() == 0
         if not first and not sharded:
             return

@@ -14,7 +14,7 @@ CONDENSERS: dict[str, type["Condenser"]] = {}
 
 @dataclass(kw_only=True)
 class Condenser(ABC):
-    """What `condense` dispatches to. Its fields are its settings, and one that is declared with a `name` is found by it.
+    """What `condense` dispatches to. Its fields are its settings, and one declared with a `name` is found by it.
 
     Args:
         structure: Whether the result has edges.
@@ -55,7 +55,7 @@ class Condenser(ABC):
         """
 
     def graph(self, x: Tensor, y: Tensor) -> Fields:
-        """Nodes that stand alone. With `structure` each has a self loop, from which GraphSAGE learns to read neighbours.
+        """Nodes that stand alone. With `structure` each has a self loop, so GraphSAGE learns to read neighbours.
 
         Args:
             x: `[n, D]`.

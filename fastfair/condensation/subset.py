@@ -22,7 +22,8 @@ class RandomSubset(Condenser, name="random"):
     ) -> tuple[Fields, dict[str, Any]]:
         if counts.sum() > len(task.train):
             raise ValueError(
-                f"num_nodes gives {int(counts.sum()):,} nodes, but a random subset has only {len(task.train):,} to draw from"
+                f"num_nodes gives {int(counts.sum()):,} nodes, "
+                f"but a random subset has only {len(task.train):,} to draw from"
             )
         small, nodes = draw_subset(task, counts, self.structure)
         small.x = task.original_features(nodes)

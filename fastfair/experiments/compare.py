@@ -100,7 +100,7 @@ def compare(
         return progress(f"{place + 1}/{total} {cell.dataset}, {cell.method}, seed {cell.seed}") if progress else None
 
     own = {name: graph for name, graph in graphs.items() if graph is not None}
-    with distributed.joined() if distributed.ranks() == 1 else nullcontext():
+    with distributed.joined(device) if distributed.ranks() == 1 else nullcontext():
         runner = Runner(None if out is None else Path(out), None if root is None else Path(root), device, announce, own)
         trials = [(dataset, name, settings) for dataset in graphs for name, settings in _trials(grid or {}, budget)]
         chosen: dict[tuple[str, str], tuple[float, dict[str, Any]]] = {}

@@ -58,7 +58,9 @@ def measure(metrics: dict[str, Metric], sample: Sample) -> dict[str, Estimate]:
         for name, metric in metrics.items()
         if all(getattr(sample, need) is not None for need in metric.needs)
     }
-    return {name: result if isinstance(result, Estimate) else Estimate(result) for name, result in found.items()}
+    return {
+        name: result if isinstance(result, Estimate) else Estimate(_plain(result)) for name, result in found.items()
+    }
 
 
 def formatted(value: float, like: float | None = None) -> str:
@@ -67,3 +69,8 @@ def formatted(value: float, like: float | None = None) -> str:
         return "undefined"
     size = abs(like or value)
     return f"{value:,.1f}" if size >= 100 else f"{value:.4f}" if size >= 1e-3 or value == 0 else f"{value:.2g}"
+
+
+def _plain(value: Any) -> Any:
+    """A user's metric may well return a tensor."""
+    return value.detach().cpu().numpy()[()].astype(float) if hasattr(value, "detach") else value

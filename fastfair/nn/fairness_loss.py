@@ -31,6 +31,8 @@ class FairnessLoss(torch.nn.Module):
         group: Each node's group, in any form that `Groups.of` reads.
         alpha: α. Left unset, it is 0.25 / W, where W is the sum of S off its diagonal.
         beta: β. Left unset, it is 1 / (the number of pairs of groups).
+        running: For small or neighbour-sampled batches. It keeps each node's latest output, and compares a batch with
+            those too, so the sampler cannot bias which pairs count. Give each model a loss of its own.
 
     Example:
         >>> data = ff.datasets.synthetic(200)
@@ -41,12 +43,17 @@ class FairnessLoss(torch.nn.Module):
 
     group: Tensor
 
-    def __init__(self, sim: Similarity, group: Any, alpha: float | None = None, beta: float | None = None) -> None:
+    def __init__(
+        self, sim: Similarity, group: Any, alpha: float | None = None, beta: float | None = None, running: bool = False
+    ) -> None:
         super().__init__()
         check_similarity(sim)
         self._grouping = Grouping(sim, group)
         self._grouping.plan(sim, torch.float32)
         self.register_buffer("group", self._grouping.group, persistent=False)
+        self.running = running
+        self._latest: Tensor | None = None
+        self._seen = torch.zeros(sim.num_nodes, dtype=torch.bool)
         self.sim, self.num_groups = sim, self._grouping.count
         self._weights = _weight_by_group(sim, self.group, self.num_groups)
         self._inverse_pairs = torch.nn.functional.pad(1 / self._grouping.pairs.cpu().double(), (1, 0))
@@ -67,10 +74,27 @@ class FairnessLoss(torch.nn.Module):
         if nodes is None:
             return self._grouping.totals(z, self.sim), self._scales, self._compared
         nodes = checks.node_numbers("nodes", nodes, self.sim.num_nodes).to(self.group.device)
+        if self.running:
+            z, nodes = self._with_latest(z, nodes)
+            if len(nodes) == self.sim.num_nodes:
+                return self._totals(z, None)
         sim, group = self.sim.subgraph(nodes), self.group[nodes]
         sums, held = group_totals(z, sim, group, self.num_groups), _weight_by_group(sim, group, self.num_groups)
         # Each group's sum is scaled up by the share of its weight in S that the batch holds.
         return sums * (self._weights / held).where(held > 0, 0).to(sums), *self._scaling(held)
+
+    def _with_latest(self, z: Tensor, nodes: Tensor) -> tuple[Tensor, Tensor]:
+        """The outputs and numbers of all nodes seen so far. The batch's gradient is scaled up to stand for them all."""
+        checks.shaped("z", z, (len(nodes),), (len(nodes), "d"))
+        if self._latest is None or self._latest.shape[1:] != z.shape[1:]:
+            self._latest = z.new_zeros(self.sim.num_nodes, *z.shape[1:])
+            self._seen.zero_()
+        self._seen[nodes.cpu()] = True
+        seen = self._seen.nonzero()[:, 0].to(z.device)
+        live = z.detach() + (z - z.detach()) * (len(seen) / max(len(nodes), 1))
+        outputs = self._latest.to(z).index_copy(0, nodes, live)
+        self._latest = outputs.detach()
+        return outputs if len(seen) == len(outputs) else outputs.index_select(0, seen), seen
 
     def _scaling(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         """1 / m_p for the groups that have some weight, and otherwise 0; and their places."""

@@ -17,7 +17,7 @@ def membership(index: Tensor, num_groups: int, dtype: torch.dtype) -> Tensor:
 def group_rates(decisions: Tensor, member: Tensor, merit: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """How often each group is given each class, [G, C]; and among how many nodes, which for some may be none.
 
-    `decisions` is [N, C], hard or soft. With `merit`, how far each node is of each class, these are true positive rates.
+    `decisions` is [N, C]. With `merit`, how far each node is of each class, these are true positive rates.
     """
     sizes = member.sum(1, keepdim=True).expand(-1, decisions.shape[1]) if merit is None else member @ merit
     return member @ (decisions if merit is None else decisions * merit) / sizes.where(sizes > 0, 1), sizes

@@ -69,7 +69,8 @@ def about_groups(sample: Sample, by_group: Any) -> list[str]:
     for key, lack in _UNDEFINED.items():
         if key in by_group and len(some := names[by_group[key].isna().to_numpy() & (sample.sizes > 0)]):
             notes.append(
-                f"The {key.replace('_', ' ')} is undefined for group {listed(some)}, with {lack}. Its gap leaves that out."
+                f"The {key.replace('_', ' ')} is undefined for group {listed(some)}, "
+                f"with {lack}. Its gap leaves that out."
             )
     if sample.num_classes > 2 and sample.labels is not None and sample.decisions is not None:
         recall = sample.rate("recall").value[sample.compared]

@@ -23,7 +23,7 @@ SCHEMA_VERSION = 1
 
 @dataclass(eq=False, repr=False)
 class Report:
-    """How accurate and how fair a model is, as `audit` and `evaluate` give it. Rates are fractions, and NaN is undefined.
+    """A model's accuracy and fairness, as `audit` and `evaluate` give them. Rates are fractions, and NaN is undefined.
 
     Args:
         metrics: Each metric by name.
@@ -160,7 +160,7 @@ class Report:
         return without_nan(result)
 
     def calibration_curve(self) -> pd.DataFrame | None:
-        """For all nodes and for each group, in ten bins: the mean `probability`, the share `observed`, and the `nodes`."""
+        """Overall and by group, in ten bins: the mean `probability`, the share `observed`, and the `nodes`."""
         if "calibration_error" not in self.metrics:
             return None
         rows = []

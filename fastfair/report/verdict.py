@@ -125,7 +125,7 @@ def judge(
 
 
 def _surest(sample: Any, strict: Estimate, allowed: Any) -> tuple[int, int, int] | None:
-    """The pair of groups, and the class, whose gap is surely the widest. One is the reference group, if there is one."""
+    """The pair of groups and the class whose gap is surely the widest. One is the reference group, if there is one."""
     low = np.where(allowed, np.nan_to_num(strict.low, nan=-1), -1)
     if sample.reference is not None:
         place = np.arange(len(low)) == sample.reference

@@ -12,7 +12,7 @@ from fastfair.nn.parity import membership
 from fastfair.training.optimizer import Adam, minimize
 from fastfair.training.task import Task
 
-_COMPONENTS, _MOST_PAIRS, _LARGEST_MEAN = 128, 500_000, 4.0
+_COMPONENTS, _MOST_PAIRS, _LARGEST_MEAN = 128, 500_000, 2.0
 _RATE, _RIDGE, _PULL, _LINEAR_DECAY = 0.03, 0.01, 0.02, 1e-4
 
 

@@ -44,7 +44,7 @@ def _network_logits(task: Task, columns: Tensor) -> Tensor:
 
 
 def probabilities(task: Task, reduced: Tensor) -> Tensor:
-    """[N, C]. Ridge models on X and Â²X, an MLP on `reduced`, and their PageRank are blended on the validation nodes."""
+    """[N, C]. Ridge models on X and Â²X, an MLP on `reduced`, and their PageRank are blended on validation nodes."""
     train, validation, known, held_out = task.train, task.validation, task.train_labels, task.validation_labels
     classes, x, propagated = task.num_classes, task.graph.x, task.graph.propagated("gcn", 2)
     truth = one_hot(known, classes).to(x.dtype)

@@ -198,7 +198,8 @@ class FairClassifier(Classifier, name="fair"):
     def _own_logits(self, network: Any, graph: Graph, scores: Any) -> Tensor:
         if (scores is not None) != (self.teacher == "scores"):
             raise ValueError(
-                f"this model was fitted {'on your own scores, so pass' if scores is None else 'without scores, so leave out'} scores"
+                "this model was fitted "
+                + ("on your own scores, so pass scores" if scores is None else "without scores, so leave out scores")
             )
         if scores is None:
             return network.predictor(graph)

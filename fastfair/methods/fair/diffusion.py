@@ -12,7 +12,7 @@ _DAMPING = 2
 
 
 class Diffusion:
-    """The transition matrix P = D⁻¹S, over the symmetric part of S. A node that is similar to none stays where it is."""
+    """The transition matrix P = D⁻¹S, over the symmetric part of S. A node that is similar to none stays put."""
 
     def __init__(self, sim: Similarity, dtype: torch.dtype) -> None:
         if sim.split():

@@ -1,4 +1,4 @@
-"""The fair scores are a linear mix of signals: the teacher's scores and the likely groups, smoothed at several scales."""
+"""Fair scores are a linear mix of signals: the teacher's scores and the likely groups, smoothed at several scales."""
 
 from typing import NamedTuple
 

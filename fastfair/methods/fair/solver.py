@@ -44,12 +44,11 @@ class Solver:
             torch.zeros_like(each.excess(self.candidate(self._signals.mixed(unwhiten @ point)))) for each in constraints
         ]
         growth, last = [1.0] * len(constraints), [torch.inf] * len(constraints)
-        feasible: list[tuple[float, Tensor]] = []
+        visited = []
         for done in range(_ROUNDS if constraints else 0):
             z = self._signals.mixed(unwhiten @ point)
             exact, smooth = self.candidate(z), self.candidate(z, exact=False)
-            if all((each.excess(exact) <= 0).all() for each in constraints):
-                feasible.append((float(self._loss(unwhiten @ point, z)), point))
+            visited.append((float(self._loss(unwhiten @ point, z)), _feasible(constraints, exact), unwhiten @ point))
             holds = all(
                 each.holds(exact) or m.max() >= each.price for each, m in zip(constraints, multipliers, strict=True)
             )
@@ -70,8 +69,19 @@ class Solver:
             )
             tell(self._progress, "fair step", done + 1, _ROUNDS)
         tell(self._progress, "fair step", _ROUNDS, _ROUNDS)
-        point = min(feasible, key=lambda pair: pair[0])[1] if feasible else point
-        return unwhiten @ point, _unmet(constraints, multipliers, self.candidate(self._signals.mixed(unwhiten @ point)))
+        weights = self._best(constraints, visited) if any(ok for _, ok, _ in visited) else unwhiten @ point
+        return weights, _unmet(constraints, multipliers, self.candidate(self._signals.mixed(weights)))
+
+    def _best(self, constraints: Sequence[Constraint], visited: list[tuple[float, bool, Tensor]]) -> Tensor:
+        """The rounds step to and fro across the boundary, so it is found by bisection between two of them."""
+        ordered = sorted(visited, key=lambda visit: visit[0])
+        first = next(place for place, (_, feasible, _) in enumerate(ordered) if feasible)
+        inside, outside = ordered[first][2], ordered[max(first - 1, 0)][2]
+        for _ in range(5 if first else 0):
+            middle = (inside + outside) / 2
+            holds = _feasible(constraints, self.candidate(self._signals.mixed(middle)))
+            inside, outside = (middle, outside) if holds else (inside, middle)
+        return inside
 
     def _cross_entropy(self, z: Tensor) -> Tensor:
         normaliser = torch.nn.functional.softplus(z) if z.dim() == 1 else z.logsumexp(1)
@@ -124,6 +134,10 @@ class Solver:
                 )
             )
         return torch.block_diag(*blocks)
+
+
+def _feasible(constraints: Sequence[Constraint], candidate: Candidate) -> bool:
+    return all((each.excess(candidate) <= -each.margin / 10).all() for each in constraints)
 
 
 def _unmet(constraints: Sequence[Constraint], multipliers: list[Tensor], final: Candidate) -> list[str]:
