@@ -13,6 +13,7 @@ plugins:
         python:
           options:
             force_inspection: true
+            extensions: [docs/hooks.py]
             show_source: false
             show_root_heading: true
             docstring_options: {warnings: false}

@@ -1,8 +1,18 @@
 """Fills the reference page from the package's public names and its metrics' records."""
 
+import griffe
+
 import fastfair as ff
 
 MODULES = ("ops", "nn", "datasets", "experiments")
+
+
+class Examples(griffe.Extension):
+    """Griffe shows a section as code only under the plural heading."""
+
+    def on_instance(self, *, obj: griffe.Object, **_: object) -> None:
+        if obj.docstring:
+            obj.docstring.value = obj.docstring.value.replace("\nExample:\n", "\nExamples:\n")
 
 
 def on_page_markdown(markdown: str, page: object, **_: object) -> str:
