@@ -71,7 +71,7 @@ def test_any_subset_of_constraints_is_met_and_not_overshot(ceilings):
 
 def test_a_ceiling_on_delta_eo_closes_a_planted_gap():
     data = ff.datasets.synthetic(4000, bias=2)
-    scores = ff.Vanilla().fit(data).predict(data) + 3 * (data.x[:, 1] - data.x[:, 1].mean()) + 2 * data.group
+    scores = ff.Vanilla().fit(data).predict(data) - 4 * data.group
     model = ff.FairClassifier(**FREE | {"max_delta_eo": 0.01}).fit(data, scores=scores)
     # It is held on what the teacher expects, since test labels are not known.
     assert measured(model.predict(data, scores=scores), data)["delta_eo"] < 0.06

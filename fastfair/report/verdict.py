@@ -160,7 +160,7 @@ def _gap_finding(
     sentence = f"{what} is {sizes[0]} for {_named(sample, p)} and {sizes[1]} for {_named(sample, q)}"
     sentence += f": a gap of {sizes[2]} (95% interval {sizes[3]} to {sizes[4]})."
     if name == "delta_sp" and figures.get("impact_ratio", Estimate(1)).value < 0.8:
-        sentence += f" The impact ratio is {figures['impact_ratio'].value:.2f}, under four fifths."
+        sentence += f" Over all groups, the impact ratio is {figures['impact_ratio'].value:.2f}, under four fifths."
     return severity, sentence
 
 
