@@ -69,7 +69,7 @@ def _search_cells(points: np.ndarray, count: int, rng: np.random.Generator) -> n
     cells = len(points) // _CELL_ROWS
     k_means = faiss.Kmeans(points.shape[1], cells, niter=8, seed=0, max_points_per_centroid=100)
     k_means.train(points)
-    centres = k_means.centroids
+    centres = np.asarray(k_means.centroids)
     home = faiss.knn(points, centres, 1)[1][:, 0]
     sample = points[rng.choice(len(points), min(_SAMPLE, len(points)), replace=False)]
     ranks = faiss.knn(sample, centres, cells)[1].argsort(1)
