@@ -10,7 +10,7 @@ NODES = 3000
 
 
 def uneven_rows(least_weight):
-    """Rows of every length from 0 to 700, so that a sweep's part of one may be empty, or several chunks."""
+    """Rows of every length from 0 to 700, so that a column block's part of one may be empty, or several chunks."""
     rng = torch.Generator().manual_seed(0)
     present = torch.rand(NODES, NODES, generator=rng) < (torch.arange(NODES) % 701 / NODES)[:, None]
     return ff.Similarity.from_matrix(present * (least_weight + (1 - least_weight) * torch.rand(NODES, generator=rng)))
@@ -29,7 +29,12 @@ def uneven():
 
 @pytest.mark.parametrize(
     ("heads", "width", "dropout"),
-    [(2, 320, 0.3), (3, 704, 0.0), (2, 704, 0.3), (36, 16, 0.0), (24, 4, 0.3), (36, 1, 0.0)],
+    [
+        (2, 320, 0.3),
+        (24, 4, 0.3),
+        (36, 1, 0.0),
+        *(pytest.param(*case, marks=pytest.mark.slow) for case in [(3, 704, 0.0), (2, 704, 0.3), (36, 16, 0.0)]),
+    ],
 )
 def test_values_that_outgrow_the_cache(instruction_set, any_weights, heads, width, dropout):
     """It must give what it does for the first heads and columns alone, which fit. Only those get a gradient."""
