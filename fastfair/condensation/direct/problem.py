@@ -13,7 +13,7 @@ from fastfair.training.optimizer import Adam, minimize
 from fastfair.training.task import Task
 
 _COMPONENTS, _MOST_PAIRS = 128, 500_000
-_LARGE_MEAN, _SHRUNK_MEAN = 5.0, 2.0
+_LARGE_MEAN, _SHRUNK_MEAN, _FEW_COLUMNS = 5.0, 2.0, 32
 _RATE, _RIDGE, _PULL, _LINEAR_DECAY = 0.03, 0.01, 0.02, 1e-4
 
 
@@ -32,7 +32,9 @@ class Problem:
         labels[task.train] = task.train_labels
         self._means = cluster_means(real, space, labels, confidence.square() + 1e-6, counts)
         # Narrow networks lose their units to a large input that all nodes share.
-        self._scale = _SHRUNK_MEAN / length if (length := float(centre.norm())) > _LARGE_MEAN else 1.0
+        # With few columns that is rare, and scaling blurs the boundary on which the gaps depend.
+        length, largest = float(centre.norm()), _LARGE_MEAN if len(centre) <= _FEW_COLUMNS else _SHRUNK_MEAN
+        self._scale = _SHRUNK_MEAN / length if length > largest else 1.0
         self.start, self._unit = (self._means - centre) @ self._axes / unit, unit
         self._spread = space.std(0).clamp_min(1e-4)
         index = task.groups.index if gaps else torch.zeros_like(labels)
